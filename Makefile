@@ -12,8 +12,8 @@ cross_flags = -DCMAKE_TOOLCHAIN_FILE=cmake/cross/$(ARCH).cmake -DCMAKE_SYSROOT="
 configure = $(if $(CROSS),sysroot=$$(scripts/sysroot $(ARCH)) &&) \
 	cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING $(if $(CROSS),$(cross_flags)) $(CMAKE_FLAGS)
 
-.PHONY: all run test test-programs test-slow test-conda test-kernels test-cluster test-packages lint bench gpu-check \
-	test-clickhouse tarball deb image install clean
+.PHONY: all run test test-programs test-slow test-limits test-conda test-kernels test-cluster test-packages lint \
+	bench gpu-check test-clickhouse tarball deb image install clean
 
 all:
 	@scripts/packages check build
@@ -36,7 +36,7 @@ test-programs:
 test: test-programs
 	@scripts/run-tests $(BUILD) unit system page
 
-test-slow test-conda: test-programs
+test-slow test-conda test-limits: test-programs
 	@scripts/run-tests $(BUILD) $(@:test-%=%)
 
 test-kernels: test-programs
