@@ -81,3 +81,29 @@ browserTest(
     await screen.isAccessible();
   },
 );
+
+/** Six minutes of a GPU that is only read, at 60% of its clock for heat. */
+async function startHot(): Promise<Kernlight> {
+  const kernlight = await Kernlight.server();
+  const device = { node: "a", gpu: "0", gpu_uuid: "GPU-0" };
+  const points = Array.from({ length: STEPS }, (_, step) => START_MS + step * 10_000).flatMap((time_ms) => [
+    { time_ms, metric: "gpu_up", value: 1, labels: device },
+    { time_ms, metric: "gpu_clock_hertz", value: 1.2e9, labels: { ...device, clock: "sm" } },
+    { time_ms, metric: "gpu_clock_max_hertz", value: 2e9, labels: { ...device, clock: "sm" } },
+    { time_ms, metric: "gpu_throttled_seconds", value: 10, labels: { ...device, reason: "sw_thermal" } },
+    { time_ms, metric: "gpu_held_seconds", value: 10, labels: { ...device, job: "hot" } },
+    { time_ms, metric: "gpu_busy_seconds", value: 10, labels: { ...device, job: "hot" } },
+  ]);
+  await kernlight.send({ start_ms: START_MS, end_ms: START_MS + STEPS * 10_000, points });
+  return kernlight;
+}
+
+browserTest(
+  "the overview has the findings from metrics where nothing is traced",
+  { start: startHot, fragment: `#from=${START_MS / 1000}&to=${START_MS / 1000 + STEPS * 10}` },
+  async (screen) => {
+    await screen.sees(".findings", /^Why the GPU waits Slowed by heat · hot 40.0% See its GPUs/);
+    await screen.follow("See its GPUs");
+    await screen.sees(".fleet tbody", /a · GPU 0.*throttled by heat/);
+  },
+);

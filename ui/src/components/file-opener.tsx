@@ -45,7 +45,11 @@ export function FileOpener() {
         Open files…
       </button>
       <input ref={chooser} type="file" multiple hidden onChange={choose} />
-      {isOver && <div class="drop-target">Drop recordings, traces or profiles to open them. Nothing is stored.</div>}
+      {isOver && (
+        <div class="drop-target">
+          Drop recordings, traces or profiles to open them. They are not added to the store.
+        </div>
+      )}
       {state.opening && (
         <p class="toast" role="status">
           Opening {printable(state.opening)}…

@@ -1,15 +1,14 @@
 // The order of the table of top functions.
+import { compareTexts } from "../text/order";
 import type { TopFunction } from "./api";
 
 type Compare = (a: TopFunction, b: TopFunction) => number;
-
-const collator = new Intl.Collator("en");
 
 // Each column's natural order. A leading "-" in a sort reverses it.
 const ORDERS = new Map<string, Compare>([
   ["self", (a, b) => b.self - a.self || b.total - a.total],
   ["total", (a, b) => b.total - a.total || b.self - a.self],
-  ["name", (a, b) => collator.compare(a.name, b.name)],
+  ["name", (a, b) => compareTexts(a.name, b.name)],
 ]);
 
 export function parseSort(sort: string): { column: string; reversed: boolean } {

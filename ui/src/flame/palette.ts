@@ -57,6 +57,10 @@ export function mix(from: Rgb, to: Rgb, part: number): Rgb {
   return [channel(0), channel(1), channel(2)];
 }
 
+export const isLight = ([red, green, blue]: Rgb) => 0.3 * red + 0.59 * green + 0.11 * blue > 125;
+
+export const inkOn = (rgb: Rgb) => (isLight(rgb) ? "#11161f" : "#ffffff");
+
 export const outlineColour = (dark: boolean) => THEMES[dark ? "dark" : "light"].ink;
 
 /** A slight shade for each file shows where one library calls another. */
@@ -66,9 +70,8 @@ export const paintsOf = (frame: Frame, dark: boolean): Paints =>
 export function paintsOfColour(rgb: Rgb, dark: boolean, shade = 0): Paints {
   const theme = THEMES[dark ? "dark" : "light"];
   const fill = mix(rgb, theme.ground, dark ? 0.08 + shade * 0.7 : shade * 1.4);
-  const isLight = 0.3 * rgb[0] + 0.59 * rgb[1] + 0.11 * rgb[2] > 125;
   return {
-    plain: { fill: cssColour(fill), ink: isLight ? "#11161f" : "#ffffff" },
+    plain: { fill: cssColour(fill), ink: inkOn(rgb) },
     above: { fill: cssColour(mix(rgb, theme.ground, dark ? 0.72 : 0.62)), ink: theme.ink },
     unmatched: { fill: cssColour(mix(rgb, theme.unmatched, 0.9)), ink: theme.faintInk },
   };

@@ -41,6 +41,8 @@ export const TYPES = new Map<string, SampleType>([
     needs: "gpu", whenNone: NO_SYNC }],
   ["gpu-sync-calls", { title: "Sync calls", description: "How often the host waited for the GPU",
     needs: "gpu", whenNone: NO_SYNC }],
+  ["gpu-stall", { title: "GPU stalls", description: "Samples inside kernels, by line, instruction and stall reason",
+    whenNone: "Only a recording or a capture with --pc-sampling has them, if the workload may read the GPU's counters." }],
   ["host", { title: "Host", description: "In an imported trace, the time that threads spent in each stack",
     rate: "threads", whenNone: "The trace has no operators or calls." }],
   ["stalled", { title: "Stalled", description: "Threads, syncs, launches and GPUs stuck for over 2 seconds",

@@ -1,6 +1,7 @@
 // The two sides of a comparison: their fields in the address, and what the page chooses where those are empty.
 import type { Label, Parameters, Query, Timeline } from "../../data/api";
 import { occupiedSpan } from "../../data/empty";
+import { compareTexts } from "../../text/order";
 import { fixedRange, fixedTimeMs, type Span } from "../../view/range";
 import { narrowed } from "../../view/selector";
 import type { Fields, View } from "../../view/view";
@@ -42,10 +43,7 @@ export function halves(timeline: Timeline): Sides {
   return { before: spanText({ fromMs, toMs: middle }), after: spanText({ fromMs: middle, toMs }) };
 }
 
-const collator = new Intl.Collator("en", { numeric: true });
-
-export const valuesOf = (label: Label | undefined) =>
-  label?.values.map(({ value }) => value).sort(collator.compare) ?? [];
+export const valuesOf = (label: Label | undefined) => label?.values.map(({ value }) => value).sort(compareTexts) ?? [];
 
 export function likeliestLabel(labels: Label[]): Label | undefined {
   const varied = labels.filter(({ values }) => values.length > 1);

@@ -16,6 +16,7 @@ interface Finding {
   kind: string;
   title: string;
   time_ns: number;
+  share: number;
   job: string | null;
   rank: string | null;
   detail: string;
@@ -46,6 +47,8 @@ const TYPES_OF_KINDS = new Map([
   ["pageable-copies", "gpu"],
   ["sync-in-loop", "gpu-sync"],
 ]);
+// These come from metrics: they need no tracing, and have no stacks.
+const KINDS_FROM_METRICS = ["thermal-throttling", "power-throttling", "idle-memory"];
 const RANKS_NAMED = 6;
 
 interface PlaceProps {
@@ -91,7 +94,7 @@ function HangItem({ hang: { job, groups, more }, view }: { hang: Hang; view: Vie
 }
 
 function FindingItem({ finding, why, view }: { finding: Finding; why: Why; view: View }) {
-  const { kind, title, time_ns, job, rank, detail, advice, places } = finding;
+  const { kind, title, time_ns, share, job, rank, detail, advice, places } = finding;
   const link = { view, type: TYPES_OF_KINDS.get(kind) ?? "gpu-idle", labels: { job, rank } };
   return (
     <li class="finding">
@@ -99,11 +102,15 @@ function FindingItem({ finding, why, view }: { finding: Finding; why: Why; view:
         <span>
           {printable(title)} {job && <span class="muted">· {printable(job)}</span>}
         </span>
-        <span title={`${formatAmount(time_ns, "nanoseconds")} of GPU time`}>{formatShare(time_ns, why.window_ns)}</span>
+        <span title={`${formatAmount(time_ns, "nanoseconds")} of GPU time`}>{formatShare(share, 1)}</span>
       </h3>
-      {(places.length > 0 ? places : [{ frame: null }]).map(({ frame }) => (
-        <PlaceLink {...link} frame={frame} />
-      ))}
+      {KINDS_FROM_METRICS.includes(kind) ? (
+        <a class="place" href={linkTo(view, "gpus", { where: narrowed(view.where, { job }) })}>
+          See its GPUs
+        </a>
+      ) : (
+        (places.length > 0 ? places : [{ frame: null }]).map(({ frame }) => <PlaceLink {...link} frame={frame} />)
+      )}
       <details open={finding === why.findings[0]}>
         <summary>What to try</summary>
         <p>{printable(detail)}</p>
@@ -113,9 +120,11 @@ function FindingItem({ finding, why, view }: { finding: Finding; why: Why; view:
   );
 }
 
+const hasNothing = ({ why_empty, hangs, findings }: Why) => Boolean(why_empty) && hangs.length + findings.length === 0;
+
 function Diagnosis({ why, view }: { why: Why; view: View }) {
-  const { window_ns, busy_ns, idle_ns, hangs, findings, more, why_empty } = why;
-  if (why_empty && hangs.length === 0)
+  const { window_ns, busy_ns, idle_ns, hangs, findings, more } = why;
+  if (hasNothing(why))
     return (
       <p class="muted">
         No GPU time was recorded here. <a href={linkTo(view, "flame", { type: "gpu" })}>How to get some</a>
@@ -123,14 +132,16 @@ function Diagnosis({ why, view }: { why: Why; view: View }) {
     );
   return (
     <>
-      <div class="busy" style={{ "--part": busy_ns / (window_ns || 1) }}>
-        <span>
-          <b>{formatShare(busy_ns, window_ns)}</b> busy
-        </span>
-        <span>
-          <b>{formatShare(idle_ns, window_ns)}</b> idle of {formatAmount(window_ns, "nanoseconds")}
-        </span>
-      </div>
+      {window_ns > 0 && (
+        <div class="busy" style={{ "--part": busy_ns / window_ns }}>
+          <span>
+            <b>{formatShare(busy_ns, window_ns)}</b> busy
+          </span>
+          <span>
+            <b>{formatShare(idle_ns, window_ns)}</b> idle of {formatAmount(window_ns, "nanoseconds")}
+          </span>
+        </div>
+      )}
       <ul>
         {hangs.map((hang) => (
           <HangItem hang={hang} view={view} />
@@ -147,14 +158,14 @@ function Diagnosis({ why, view }: { why: Why; view: View }) {
   );
 }
 
-export function Findings({ view, query, revision }: ViewProps) {
+export function Findings({ view, query, status, revision }: ViewProps) {
   const asked = { ...query, type: "" };
   const loading = useLoaded((signal) => call<Why>("why", asked, { signal }), asked, revision);
+  const isEmpty = loading.value && hasNothing(loading.value);
+  const isTraced = status.types.some(({ name }) => name === "gpu" || name === "gpu-idle");
+  if (!isTraced && isEmpty !== false) return null;
   return (
-    <section
-      class={`panel card findings ${loading.value?.why_empty && !loading.value.hangs.length ? "none" : ""}`}
-      aria-label="Findings"
-    >
+    <section class={`panel card findings ${isEmpty ? "none" : ""}`} aria-label="Findings">
       <h2>Why the GPU waits</h2>
       <Loaded loading={loading}>{(why) => <Diagnosis why={why} view={view} />}</Loaded>
     </section>

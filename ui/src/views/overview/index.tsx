@@ -53,13 +53,12 @@ function Overview(props: ViewProps<FlameField | "by">) {
   const { status } = props;
   const snapshot = useSnapshot(props);
   const shown = snapshot.outdated && snapshot.error ? undefined : snapshot.value;
-  const hasGpuTypes = status.types.some(({ name }) => name === "gpu" || name === "gpu-idle");
   return (
     <div class="overview">
       <div class="cards">
         <Collection {...props} losses={shown?.losses} />
         {status.batches > 0 && <Workloads {...props} />}
-        {hasGpuTypes && <Findings {...props} />}
+        {status.batches > 0 && <Findings {...props} />}
         {shown && "top" in shown.content && <TopFunctions {...props} top={shown.content.top} type={shown.query.type} />}
       </div>
       <div class="picture">

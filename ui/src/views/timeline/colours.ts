@@ -1,5 +1,5 @@
 // The colours of spans and of a device's states. They are the flamegraph's, so that a cause looks the same in both.
-import { CAUSES, KINDS, mix, type Kind, type Rgb } from "../../flame/palette";
+import { CAUSES, isLight, KINDS, mix, type Kind, type Rgb } from "../../flame/palette";
 import { hashText } from "../../text/hash";
 import { STATES, type Site } from "./model";
 
@@ -36,8 +36,6 @@ export const STATE_KINDS = [
   ...STATES.map((name) => kindOfSite({ kind: CAUSES.has(name) ? "gap" : name, name })),
   UNRECORDED,
 ];
-
-export const isLight = ([red, green, blue]: Rgb) => 0.3 * red + 0.59 * green + 0.11 * blue > 125;
 
 /** A shade for each name, so that a pattern that repeats can be seen from afar. */
 export function shadeOf(site: Site): Rgb {

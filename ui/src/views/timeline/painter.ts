@@ -1,8 +1,8 @@
 // Draws the lines in sight. Spans go straight into pixels, at most one for each, so a frame's cost does not grow with
 // their number; text and arrows go on top.
-import { cssColour, mix, type Rgb } from "../../flame/palette";
+import { cssColour, inkOn, mix, type Rgb } from "../../flame/palette";
 import { fitName, printable, shorterNames } from "../../text/names";
-import { isLight, kindOfSite, shadeOf, STATE_KINDS } from "./colours";
+import { kindOfSite, shadeOf, STATE_KINDS } from "./colours";
 import { coveredParts, firstAbove, type Lane, type Stretch } from "./lanes";
 import { laneBox, linesInSight, type Layout, type Line } from "./layout";
 import { launchOf, type Arrow } from "./links";
@@ -218,11 +218,7 @@ export class Painter {
     if (!this.names.has(index)) this.names.set(index, isGap ? this.namesOfGap(site) : shorterNames(site.name));
     const padding = 4 * this.ratio;
     const isFaded = matched && !matched[index] && !isGap;
-    this.context.fillStyle = isFaded
-      ? cssColour(mix(shadeOf(site), [128, 134, 148], 0.9))
-      : isLight(shadeOf(site))
-        ? "#11161f"
-        : "#fff";
+    this.context.fillStyle = isFaded ? cssColour(mix(shadeOf(site), [128, 134, 148], 0.9)) : inkOn(shadeOf(site));
     this.context.fillText(
       fitName(this.names.get(index) ?? [], width - 2 * padding, this.measure),
       left + padding,
