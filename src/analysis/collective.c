@@ -14,10 +14,17 @@ static const char *const marks[] = {
 	"userbuffers_",							     /* Transformer Engine */
 };
 
+/* "small_reduce" holds "all_reduce". */
+static bool ends_small(const char *name, const char *at)
+{
+	return at - name >= 2 && !strncasecmp(at - 2, "small", 5);
+}
+
 bool collective_is_kernel(const char *name)
 {
 	for (size_t i = 0; i < COUNT_OF(marks); i++)
-		if (strcasestr(name, marks[i]))
-			return true;
+		for (const char *found = name; (found = strcasestr(found, marks[i])); found++)
+			if (!ends_small(name, found))
+				return true;
 	return false;
 }

@@ -48,6 +48,8 @@ static void collectives_are_told_from_reductions(void **state)
 	assert_true(collective_is_kernel("_Z25ncclDevKernel_AllGather_LLP11ncclDevComm"));
 	assert_true(collective_is_kernel("multimem_all_reduce_kernel"));
 	assert_true(collective_is_kernel("cross_device_reduce_1stage"));
+	assert_true(collective_is_kernel("small_allreduce"));
+	assert_false(collective_is_kernel("SmallReduceKernel"));
 	assert_false(collective_is_kernel("reduce_kernel<sum_functor>"));
 	assert_false(collective_is_kernel("_scatter_gather_elementwise_kernel"));
 }
