@@ -1,6 +1,7 @@
 #include "cli/label_flag.h"
 
 #include <ctype.h>
+#include <string.h>
 
 #include "base/text.h"
 
@@ -16,6 +17,10 @@ static struct error *add_label(label_list *labels, const char *word)
 				 "--label cannot be '%s': write KEY=VALUE, with a key of letters, digits and _ that "
 				 "does not start with a digit",
 				 word);
+	vec_each(other, labels)
+		if (strlen(other->key) == key_size && !strncmp(other->key, word, key_size))
+			return error_new(ERROR_USAGE, "the label '%s' is set twice: %s", other->key,
+					 strcmp(other->key, "node") ? "give it once" : "give it with --node alone");
 	vec_push(labels, (struct fixed_label){ text_format("%.*s", (int)key_size, word), word + key_size + 1 });
 	return NULL;
 }

@@ -38,6 +38,7 @@ static const struct flag stop_flags[] = { SESSION_FLAG, { 0 } };
 static const struct flag end_flags[] = {
 	SESSION_FLAG,
 	{ "output-dir", FLAG_TEXT, AT(download.output_dir), "DIR", "also download it, into a folder in here", 'o' },
+	{ "force", FLAG_SWITCH, AT(download.overwrites), NULL, "replace files that are there and differ" },
 	{ 0 },
 };
 
@@ -107,9 +108,11 @@ static struct error *stop(const struct session_values *values, const struct capt
 
 static struct error *end(const struct session_values *values, const struct capture_shelf *shelf, json_t **manifest)
 {
+	const struct download_options *download = values->download.output_dir ? &values->download : NULL;
+	if (download)
+		TRY(capture_download_prepare(download));
 	TRY(take_step(values, shelf, "end", NULL, manifest));
-	return capture_conclude(shelf, manifest, values->as_json,
-				values->download.output_dir ? &values->download : NULL);
+	return capture_conclude(shelf, manifest, values->as_json, download);
 }
 
 static const struct action {

@@ -125,6 +125,8 @@ def test_up_says_when_its_port_is_in_use(tmp_path):
         ([], "--server ADDRESS"),
         (["--server", "127.0.0.1:1", "--label", "no-value"], "KEY=VALUE"),
         (["--server", "127.0.0.1:1", "--label", "process=x"], "choose another key"),
+        (["--server", "127.0.0.1:1", "--label", "node=x"], "with --node alone"),
+        (["--server", "127.0.0.1:1", "--label", "a=1", "--label", "a=2"], "give it once"),
         (["--server", "127.0.0.1:1", "--pid", "1", "--cgroup", "/"], "only one"),
         (["--server", "127.0.0.1:1", "--batch-interval", "1h"], "from 100ms to 60s"),
         (["--server", "127.0.0.1:1", "--spool-size", "256"], "at least 64KiB"),
