@@ -83,11 +83,12 @@ static int64_t thread_time_ns(void)
 
 static uint32_t add_demangled(struct foreign *foreign, const char *text, size_t size)
 {
+	/* The text may lie in the dictionary, which a loss can move. */
+	CLEANUP(freep) char *symbol = text_format("%.*s", (int)size, text);
 	if (foreign->demangling_ns > foreign->limits->demangling_ns) {
 		batch_add_loss(foreign->batch, "names left mangled", "the limit on demangling time was reached", 1);
-		return foreign_string(foreign, text, size);
+		return foreign_string(foreign, symbol, strlen(symbol));
 	}
-	CLEANUP(freep) char *symbol = text_format("%.*s", (int)size, text);
 	foreign->demangling_ns -= thread_time_ns();
 	CLEANUP(freep) char *name = demangle(symbol);
 	foreign->demangling_ns += thread_time_ns();
