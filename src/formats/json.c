@@ -86,6 +86,20 @@ static bool *choose_shown(const struct call_tree *tree, size_t max_nodes, struct
 	return is_shown;
 }
 
+static bool names_fit(const struct call_tree *tree, const bool *is_shown)
+{
+	CLEANUP(freep) bool *is_counted = memory_new(tree->functions.count, sizeof(*is_counted));
+	size_t bytes = 0;
+	for (size_t i = 0; i < tree->calls.count && bytes <= FLAMEGRAPH_MAX_NAME_BYTES; i++) {
+		uint32_t function = tree->calls.items[i].function;
+		if (!is_shown[i] || is_counted[function])
+			continue;
+		is_counted[function] = true;
+		bytes += strlen(tree->functions.items[function].name) + strlen(tree->functions.items[function].file);
+	}
+	return bytes <= FLAMEGRAPH_MAX_NAME_BYTES;
+}
+
 /* Returns how many frames there now are. */
 static size_t add_frame(json_t *frames, const struct function *function)
 {
@@ -105,6 +119,10 @@ json_t *flamegraph_json_expanded(const struct profile *profile, size_t max_nodes
 {
 	CLEANUP(call_tree_release) struct call_tree tree = call_tree_of(profile);
 	CLEANUP(freep) bool *is_shown = choose_shown(&tree, max_nodes, calls);
+	while (max_nodes > 1 && !names_fit(&tree, is_shown)) {
+		free(is_shown);
+		is_shown = choose_shown(&tree, max_nodes /= 2, calls);
+	}
 	CLEANUP(freep) uint32_t *frame_numbers = memory_new(tree.functions.count, sizeof(*frame_numbers));
 	CLEANUP(freep) uint32_t *places = memory_new(tree.calls.count, sizeof(*places));
 	json_t *frames = json_pack("{s[] s[] s[] s[]}", "name", "kind", "file", "line");

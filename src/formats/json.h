@@ -6,6 +6,8 @@
 #include "analysis/shape.h"
 
 #define FLAMEGRAPH_MAX_NODES 200000
+/* Functions share a long path in a profile, and each repeats it in JSON. Past this, fewer nodes are given. */
+#define FLAMEGRAPH_MAX_NAME_BYTES (64u << 20)
 
 json_t *flamegraph_json(const struct profile *profile, size_t max_nodes);
 

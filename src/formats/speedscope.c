@@ -12,6 +12,8 @@
 static void write_frames(const struct call_tree *tree, struct buffer *out)
 {
 	vec_each(function, &tree->functions) {
+		if (out->size > FORMAT_MAX_BYTES)
+			return;
 		const char *name = function == tree->functions.items ? "[unknown]" : function->name;
 		json_t *frame = json_pack("{ss ss*}", "name", name, "file", *function->file ? function->file : NULL);
 		if (function->line)
