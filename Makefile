@@ -13,7 +13,7 @@ configure = $(if $(CROSS),sysroot=$$(scripts/sysroot $(ARCH)) &&) \
 	cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING $(if $(CROSS),$(cross_flags)) $(CMAKE_FLAGS)
 
 .PHONY: all run test test-programs test-slow test-limits test-conda test-kernels test-cluster test-packages lint \
-	bench gpu-check test-clickhouse tarball deb image install clean
+	bench gpu-check test-clickhouse fuzz tarball deb image install clean
 
 all:
 	@scripts/packages check build
@@ -56,6 +56,12 @@ test-clickhouse: test-programs
 test-packages: test-programs
 	@scripts/packages install packaging packages
 	@scripts/run-tests $(BUILD) packages
+
+fuzz:
+	@scripts/packages install build test fuzz
+	@$(configure) -DKERNLIGHT_TESTS=ON
+	@cmake --build $(BUILD) --target fuzzing
+	@KERNLIGHT_BUILD=$(BUILD) PYTHONPATH=tests:tests/system /usr/bin/python3 tests/fuzz/run.py $(ARGS)
 
 lint: test-programs
 	@scripts/packages install lint

@@ -1,0 +1,132 @@
+/* What the stores read back: the blocks and dictionaries of SQLite's, and ClickHouse's answers. */
+#include <string.h>
+
+#include "base/text.h"
+#include "formats/format.h"
+#include "fuzz.h"
+#include "store/clickhouse_schema.h"
+#include "store/dictionary_chunk.h"
+#include "store/gatherer.h"
+#include "store/point_block.h"
+#include "store/store.h"
+
+/* Its compressor is slow to make. */
+static struct columns columns;
+
+/* A count and that many pieces, compressed as columns. */
+static void pack(struct cursor *in, struct buffer *out)
+{
+	size_t count = cursor_u8(in) % (COLUMNS_MAX + 1);
+	for (size_t i = 0; i < count; i++) {
+		struct bytes piece = fuzz_piece(in);
+		buffer_append(&columns.written[i], piece.start, piece.size);
+	}
+	out->size = 0;
+	columns_pack(&columns, count, out);
+}
+
+static void read_block(struct cursor *in, const struct dictionary *dictionary)
+{
+	CLEANUP(buffer_release) struct buffer packed = { 0 }, folded = { 0 };
+	CLEANUP(profile_freep) struct profile *profile = profile_new(PROFILE_FULL, "cpu", "nanoseconds");
+	CLEANUP(gatherer_release) struct gatherer gatherer = gatherer_into(profile, dictionary);
+	struct bytes directory = fuzz_piece(in);
+	pack(in, &packed);
+	if (!block_open_stacks(&columns, packed.bytes, packed.size))
+		return;
+	for (struct block_reader reader = block_reader_of(directory.start, directory.size);
+	     block_next_series(&reader);) {
+		CLEANUP(vec_release) row_list rows = { 0 };
+		if (block_read_rows(&reader, &columns, dictionary->stacks.count, &rows))
+			fuzz_accepts(gatherer_add(&gatherer, 0, &rows));
+	}
+	if (fuzz_accepts(gatherer_finish(&gatherer)))
+		folded_write(profile, &folded);
+}
+
+static void read_samples(struct bytes input)
+{
+	struct cursor in = cursor_over(input.start, input.size);
+	CLEANUP(buffer_release) struct buffer packed = { 0 };
+	CLEANUP(chunk_history_release) struct chunk_history history = { 0 };
+	CLEANUP(dictionary_release) struct dictionary dictionary;
+	dictionary_init(&dictionary);
+	for (int chunks = cursor_u8(&in) % 3; chunks--;) {
+		pack(&in, &packed);
+		if (!dictionary_chunk_read(&dictionary, &history, &columns, packed.bytes, packed.size))
+			return;
+	}
+	dictionary_index(&dictionary);
+	dictionary_named_frame(&dictionary, FRAME_NATIVE, "later");
+	dictionary_chunk_write(&dictionary, &history, &columns, &packed);
+	read_block(&in, &dictionary);
+}
+
+static void read_points(struct bytes input)
+{
+	struct cursor in = cursor_over(input.start, input.size);
+	CLEANUP(buffer_release) struct buffer packed = { 0 };
+	CLEANUP(vec_release) point_row_list rows = { 0 };
+	CLEANUP(block_release) struct block block = { 0 };
+	struct bytes directory = fuzz_piece(&in);
+	pack(&in, &packed);
+	struct point_block_reader reader = { cursor_over(directory.start, directory.size),
+					     cursor_over(packed.bytes, packed.size), &columns };
+	while (point_block_next_metric(&reader))
+		if (!point_block_read_rows(&reader, &rows))
+			return;
+	point_rows_merge(&rows);
+	point_block_write(&rows, &columns, &block);
+}
+
+/* Each query is answered with the next piece. */
+struct clickhouse {
+	struct cursor answers;
+};
+
+// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names
+__typeof__(clickhouse_migrate) __wrap_clickhouse_migrate;
+__typeof__(clickhouse_local_table) __wrap_clickhouse_local_table;
+__typeof__(clickhouse_select) __wrap_clickhouse_select;
+__typeof__(clickhouse_number) __wrap_clickhouse_number;
+
+struct error *__wrap_clickhouse_migrate(struct clickhouse *clickhouse, const struct clickhouse_schema *schema)
+{
+	return NULL;
+}
+
+char *__wrap_clickhouse_local_table(const struct clickhouse *clickhouse, const char *table)
+{
+	return text_copy(table);
+}
+
+struct error *__wrap_clickhouse_select(struct clickhouse *clickhouse, int64_t timeout_ns, struct buffer *rows,
+				       const char *format, ...)
+{
+	struct bytes answer = fuzz_piece(&clickhouse->answers);
+	buffer_release(rows);
+	*rows = (struct buffer){ memory_copy(answer.start, answer.size), answer.size, answer.size };
+	return NULL;
+}
+
+struct error *__wrap_clickhouse_number(struct clickhouse *clickhouse, uint64_t *number, const char *format, ...)
+{
+	*number = 1;
+	return NULL;
+}
+// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+
+static void ask_clickhouse(struct bytes input)
+{
+	struct clickhouse clickhouse = { cursor_over(input.start, input.size) };
+	CLEANUP(store_freep) struct store *store = NULL;
+	REQUIRE_OK(store_open_clickhouse(&clickhouse, &STORE_DEFAULT_OPTIONS, &store));
+	CLEANUP(source_freep) struct source *source = store_project(store, PROJECT_DEFAULT);
+	fuzz_ask(source, cursor_u8(&clickhouse.answers));
+}
+
+void fuzz_store(struct bytes input)
+{
+	static fuzz_target *const targets[] = { read_samples, read_points, ask_clickhouse };
+	fuzz_choose(input, targets, COUNT_OF(targets));
+}
