@@ -102,6 +102,23 @@ static struct call_tree tree_of_rows(struct profile *merged, size_t first, const
 	return call_tree_of(merged);
 }
 
+/* A sum of events that come by chance varies by the sum of their squares. */
+static void grow_variances(struct diff *diff, int side, size_t first)
+{
+	const struct profile *profile = diff->sides[side].profile;
+	const double *periods = diff->sides[side].samples.row_periods;
+	if (!periods)
+		return;
+	double sum = 0;
+	for (size_t i = 0; i < profile->rows.count; i++)
+		sum += (double)profile->rows.items[i].value * periods[i];
+	double unit = diff->variance_units[side] = sum / 0x1p62;
+	for (size_t i = 0; i < profile->rows.count; i++)
+		diff->merged->rows.items[first + i].value =
+			(int64_t)ceil((double)profile->rows.items[i].value * periods[i] / unit);
+	diff->variances[side] = call_tree_of(diff->merged);
+}
+
 static void grow_trees(struct diff *diff)
 {
 	const struct profile *before = diff->sides[BEFORE].profile, *after = diff->sides[AFTER].profile;
@@ -113,31 +130,78 @@ static void grow_trees(struct diff *diff)
 	for (size_t kind = 0; kind < FRAME_KIND_COUNT; kind++)
 		map_release(&merger.files[kind]);
 	diff->trees[AFTER] = tree_of_rows(diff->merged, 0, after);
+	grow_variances(diff, AFTER, 0);
 	diff->trees[BEFORE] = tree_of_rows(diff->merged, after->rows.count, before);
+	grow_variances(diff, BEFORE, after->rows.count);
 }
 
-static struct tally tally_of(const struct diff *diff, int side, int64_t value)
+/* What is compared: the self or total of a function, or the total of a call, at that place in the trees. */
+struct subject {
+	enum {
+		FUNCTION_SELF,
+		FUNCTION_TOTAL,
+		CALL_TOTAL
+	} measure;
+	size_t place;
+};
+
+static double amount_in(const struct call_tree *tree, struct subject subject)
 {
-	double period = diff->sides[side].samples.period;
-	return (struct tally){ (double)value / period,
+	if (subject.measure == CALL_TOTAL)
+		return (double)tree->calls.items[subject.place].total;
+	const struct function *function = &tree->functions.items[subject.place];
+	return (double)(subject.measure == FUNCTION_SELF ? function->self : function->total);
+}
+
+static double variance_in(const struct diff *diff, int side, struct subject subject)
+{
+	if (!diff->sides[side].samples.row_periods)
+		return amount_in(&diff->trees[side], subject) * diff->sides[side].samples.period;
+	return amount_in(&diff->variances[side], subject) * diff->variance_units[side];
+}
+
+/*
+ * The size of equal events that would vary as much as these do. A share also varies with all the rest, the more so the
+ * larger it is. What one side lacks is taken to come in events of the other side's size.
+ */
+static double period_of(const struct diff *diff, int side, struct subject subject)
+{
+	if (!diff->sides[side].samples.row_periods)
+		return diff->sides[side].samples.period;
+	double part = amount_in(&diff->trees[side], subject), whole = (double)diff->sides[side].profile->total;
+	int known = part ? side : !side;
+	double own = variance_in(diff, known, subject) / amount_in(&diff->trees[known], subject);
+	if (diff->is_absolute || part >= whole)
+		return own;
+	double all = variance_in(diff, side, (struct subject){ CALL_TOTAL, 0 });
+	double rest = fmax(all - variance_in(diff, side, subject), 0) / (whole - part);
+	return (own * (whole - part) + rest * part) / whole;
+}
+
+static struct tally tally_of(const struct diff *diff, int side, struct subject subject)
+{
+	double period = period_of(diff, side, subject);
+	return (struct tally){ amount_in(&diff->trees[side], subject) / period,
 			       (diff->is_absolute ? 1 : (double)diff->sides[side].profile->total) / period };
 }
 
-static bool is_tested(const struct diff *diff, int64_t before, int64_t after)
+static bool is_tested(const struct diff *diff, struct subject subject)
 {
-	return tally_of(diff, BEFORE, before).part + tally_of(diff, AFTER, after).part >= MIN_TESTED_SAMPLES;
+	return (amount_in(&diff->trees[BEFORE], subject) || amount_in(&diff->trees[AFTER], subject)) &&
+	       tally_of(diff, BEFORE, subject).part + tally_of(diff, AFTER, subject).part >= MIN_TESTED_SAMPLES;
 }
 
-static struct change change_of(const struct diff *diff, int64_t before, int64_t after, double threshold)
+static struct change change_of(const struct diff *diff, struct subject subject, double threshold)
 {
+	double before = amount_in(&diff->trees[BEFORE], subject), after = amount_in(&diff->trees[AFTER], subject);
 	double before_whole = (double)diff->sides[BEFORE].profile->total;
 	double after_whole = diff->is_absolute ? before_whole : (double)diff->sides[AFTER].profile->total;
 	double (*evidence)(struct tally, struct tally) =
 		diff->is_absolute ? noise_evidence_of_amounts : noise_evidence_of_shares;
 	return (struct change){
-		100 * ((double)after / after_whole - (double)before / before_whole),
-		is_tested(diff, before, after) &&
-			evidence(tally_of(diff, BEFORE, before), tally_of(diff, AFTER, after)) >= threshold,
+		100 * (after / after_whole - before / before_whole),
+		is_tested(diff, subject) &&
+			evidence(tally_of(diff, BEFORE, subject), tally_of(diff, AFTER, subject)) >= threshold,
 	};
 }
 
@@ -172,14 +236,13 @@ static void compare_functions(struct diff *diff)
 		if (after[id].kind == FUNCTION_PROCESS || !(before[id].total || after[id].total))
 			continue;
 		vec_push(&diff->functions, (struct function_change){ id });
-		tests += is_tested(diff, before[id].self, after[id].self) +
-			 is_tested(diff, before[id].total, after[id].total);
+		tests += is_tested(diff, (struct subject){ FUNCTION_SELF, id }) +
+			 is_tested(diff, (struct subject){ FUNCTION_TOTAL, id });
 	}
 	double threshold = noise_threshold(tests);
 	vec_each(each, &diff->functions) {
-		uint32_t id = each->function;
-		each->self = change_of(diff, before[id].self, after[id].self, threshold);
-		each->total = change_of(diff, before[id].total, after[id].total, threshold);
+		each->self = change_of(diff, (struct subject){ FUNCTION_SELF, each->function }, threshold);
+		each->total = change_of(diff, (struct subject){ FUNCTION_TOTAL, each->function }, threshold);
 		each->main = larger_of(each->self, each->total);
 	}
 	vec_sort(&diff->functions, compare_changes);
@@ -193,8 +256,7 @@ struct diff *diff_new(const struct diff_side sides[SIDE_COUNT], bool is_absolute
 	compare_functions(diff);
 	size_t tests = 0;
 	for (size_t i = 0; i < diff->trees[AFTER].calls.count; i++)
-		tests += is_tested(diff, diff->trees[BEFORE].calls.items[i].total,
-				   diff->trees[AFTER].calls.items[i].total);
+		tests += is_tested(diff, (struct subject){ CALL_TOTAL, i });
 	diff->call_threshold = noise_threshold(tests);
 	return diff;
 }
@@ -203,8 +265,10 @@ void diff_free(struct diff *diff)
 {
 	if (!diff)
 		return;
-	call_tree_release(&diff->trees[BEFORE]);
-	call_tree_release(&diff->trees[AFTER]);
+	for (int side = 0; side < SIDE_COUNT; side++) {
+		call_tree_release(&diff->trees[side]);
+		call_tree_release(&diff->variances[side]);
+	}
 	vec_release(&diff->functions);
 	profile_free(diff->merged);
 	free(diff);
@@ -212,6 +276,5 @@ void diff_free(struct diff *diff)
 
 struct change diff_of_call(const struct diff *diff, size_t call)
 {
-	return change_of(diff, diff->trees[BEFORE].calls.items[call].total, diff->trees[AFTER].calls.items[call].total,
-			 diff->call_threshold);
+	return change_of(diff, (struct subject){ CALL_TOTAL, call }, diff->call_threshold);
 }

@@ -31,6 +31,9 @@ struct diff {
 	bool is_absolute;
 	struct profile *merged;
 	struct call_tree trees[SIDE_COUNT];    /* with the same functions and calls in the same places */
+	/* For a side whose events differ in size: the same again, with each value's variance over `variance_units`. */
+	struct call_tree variances[SIDE_COUNT];
+	double variance_units[SIDE_COUNT];
 	VEC(struct function_change) functions; /* significant growth, significant shrinking, the rest; each by size */
 	double call_threshold;
 };

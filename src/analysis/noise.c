@@ -41,10 +41,34 @@ const char *noise_counting_type(const struct profile *profile)
 	return NULL;
 }
 
-struct sample_size noise_sample_size(const struct profile *profile, int64_t events)
+static uint64_t key_of(struct translator *ids, const struct profile_row *row)
 {
-	if (events > 0 && profile->total)
-		return (struct sample_size){ (double)profile->total / (double)events, SAMPLES_COUNTED };
+	return (uint64_t)translate_label_set(ids, row->labels) << 32 | translate_stack(ids, row->stack);
+}
+
+/* A row whose events were not counted is taken as one event, which errs towards noise. */
+static struct sample_size counted_size(const struct profile *profile, const struct profile *events)
+{
+	CLEANUP(dictionary_release) struct dictionary both;
+	dictionary_init(&both);
+	CLEANUP(translator_release) struct translator event_ids = translator_between(&events->dictionary, &both);
+	CLEANUP(translator_release) struct translator own_ids = translator_between(&profile->dictionary, &both);
+	CLEANUP(map_release) struct map counts = { 0 };
+	vec_each(row, &events->rows)
+		map_put(&counts, key_of(&event_ids, row))->number += row->value;
+	double *periods = memory_new(profile->rows.count, sizeof(*periods)), samples = 0;
+	vec_each(row, &profile->rows) {
+		double count = (double)(map_put(&counts, key_of(&own_ids, row))->number ?: 1);
+		periods[row - profile->rows.items] = (double)row->value / count;
+		samples += count;
+	}
+	return (struct sample_size){ (double)profile->total / samples, SAMPLES_COUNTED, periods };
+}
+
+struct sample_size noise_sample_size(const struct profile *profile, const struct profile *events)
+{
+	if (events && events->total && profile->total)
+		return counted_size(profile, events);
 	int64_t divisor = common_divisor(profile);
 	if (divisor >= MIN_PERIOD)
 		return (struct sample_size){ (double)divisor, SAMPLES_BY_PERIOD };

@@ -14,12 +14,13 @@ enum sample_basis {
 
 /* Profiles hold sums, so the number of samples behind one has to be worked out. */
 struct sample_size {
-	double period; /* the value that one sample stands for */
+	double period; /* the value that one sample stands for, on average */
 	enum sample_basis basis;
+	double *row_periods; /* owned: the same for each row, where events differ in size; else NULL */
 };
 
-/* `events` is the total of the type that noise_counting_type() names, or 0. */
-struct sample_size noise_sample_size(const struct profile *profile, int64_t events);
+/* `events` is the same selection in the type that noise_counting_type() names, or NULL. */
+struct sample_size noise_sample_size(const struct profile *profile, const struct profile *events);
 /* The type that would say how many events lie behind the profile, or NULL if its own values do. */
 const char *noise_counting_type(const struct profile *profile);
 

@@ -12,26 +12,28 @@ void comparison_release(struct comparison *comparison)
 {
 	for (int side = 0; side < SIDE_COUNT; side++) {
 		profile_free(TAKE(comparison->sides[side].profile));
+		free(TAKE(comparison->sides[side].samples.row_periods));
 		free(TAKE(comparison->sides[side].why_empty));
 	}
 }
 
-static struct error *count_events(struct query *query, const struct profile *profile, int64_t *events)
+/* Leaves `events` alone if no type counts them. */
+static struct error *read_events(const struct query *query, const struct profile *profile, struct profile **events)
 {
-	struct scan scan = query->scan;
-	scan.type = noise_counting_type(profile);
-	if (!scan.type || !summary_find_type(&query->summary, scan.type))
+	struct query counting = *query;
+	counting.scan.type = noise_counting_type(profile);
+	if (!counting.scan.type || !summary_find_type(&query->summary, counting.scan.type))
 		return NULL;
-	return query->source->calls->read_timeline(query->source, &scan, &(struct timeline){ 0, INT64_MAX, 1, events });
+	return query_profile(&counting, PROFILE_FUNCTIONS, events);
 }
 
 static struct error *read_side(struct comparison_side *side, struct source *source, const struct question *question)
 {
 	CLEANUP(query_freep) struct query *query = NULL;
-	int64_t events = 0;
+	CLEANUP(profile_freep) struct profile *events = NULL;
 	TRY(query_new(source, question, &query));
 	TRY(query_profile(query, PROFILE_FUNCTIONS, &side->profile));
-	TRY(count_events(query, side->profile, &events));
+	TRY(read_events(query, side->profile, &events));
 	side->samples = noise_sample_size(side->profile, events);
 	if (side->profile->total)
 		return NULL;

@@ -86,6 +86,21 @@ def test_launches_are_the_samples_of_gpu_time(tmp_path):
     assert diff(path, path)["after"].items() >= {"samples": 77, "samples_basis": "counted"}.items()
 
 
+@pytest.mark.parametrize("mode", [[], ["--absolute"]])
+def test_one_more_launch_of_a_long_kernel_is_noise_and_thousands_of_short_ones_are_not(tmp_path, mode):
+    def run(name, **launches):
+        length_ns = {"long": 100_000_007, "short": 10_001, "other": 10_003}
+        made = [sample(f"step {kernel}", count * length_ns[kernel], type="gpu") for kernel, count in launches.items()]
+        made += [sample(f"step {kernel}", count, type="gpu-calls") for kernel, count in launches.items()]
+        return write(tmp_path / name, *made, types={"gpu": "nanoseconds", "gpu-calls": "count"})
+
+    before = run("before", long=10, short=100_000, other=1000)
+    assert not changed(diff(before, run("edge", long=11, short=100_000, other=1000), *mode))
+    assert changed(diff(before, run("more", long=10, short=100_000, other=5000), *mode)).keys() == {"other"}
+    assert changed(diff(before, run("many", long=100, short=100_000, other=1000), *mode))["long"] > 0
+    assert changed(diff(before, run("gone", long=10, short=100_000), *mode))["other"] < 0
+
+
 def test_false_alarms_are_rare_and_real_changes_are_found(tmp_path):
     """Without the correction for many tests, nearly every one of these pairs would raise an alarm."""
     rng = random.Random(8)
