@@ -138,7 +138,7 @@ def disk(recording: Path, folder: Path) -> Result:
             time.sleep(0.1)
     samples = MILLION_BATCHES * BATCH_SAMPLES
     return Result("Disk for a million samples, none replayed, dictionary and roll-up included", "bytes a sample",
-                  folder_bytes(folder / "million") / samples, "the limit", 4, 1,
+                  folder_bytes(folder / "million") / samples, "the limit", 2, 1,
                   f"{before / samples:.2f} before the roll-up")
 
 

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#define CYCLES_AT_ONCE 16
+
 /* Where a stack was last found. Rows are added process by process, so one answer for each stack is enough. */
 struct stack_call {
 	uint32_t process_call;
@@ -201,15 +203,18 @@ static uint32_t *find_places(struct call_tree *tree)
 	return places;
 }
 
-/* In place, since a large tree is most of a query's memory. */
+/* In place, since a large tree is most of a query's memory. Several cycles go round at once, to share their waits for
+ * it. */
 static void order_depth_first(struct call_tree *tree)
 {
 	CLEANUP(freep) uint32_t *places = find_places(tree);
 	struct call *calls = tree->calls.items;
 	vec_each(call, &tree->calls)
 		call->parent = places[call->parent];
-	for (size_t id = 0; id < tree->calls.count; id++) {
-		for (uint32_t place; (place = places[id]) != id;) {
+	for (size_t first = 0; first < tree->calls.count; first += places[first] == first) {
+		size_t end = places[first] == first ? first : MIN(first + CYCLES_AT_ONCE, tree->calls.count);
+		for (size_t id = first; id < end; id++) {
+			uint32_t place = places[id];
 			struct call displaced = calls[place];
 			calls[place] = calls[id];
 			calls[id] = displaced;

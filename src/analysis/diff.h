@@ -30,7 +30,7 @@ struct diff {
 	struct diff_side sides[SIDE_COUNT];
 	bool is_absolute;
 	struct profile *merged;
-	struct call_tree trees[SIDE_COUNT];    /* with the same functions and calls in the same places */
+	struct call_tree trees[SIDE_COUNT]; /* with the same functions and calls in the same places */
 	/* For a side whose events differ in size: the same again, with each value's variance over `variance_units`. */
 	struct call_tree variances[SIDE_COUNT];
 	double variance_units[SIDE_COUNT];

@@ -5,6 +5,7 @@
 
 #include "base/random.h"
 #include "base/text.h"
+#include "model/dictionary_find.h"
 
 const char *frame_kind_name(enum frame_kind kind)
 {
@@ -53,6 +54,16 @@ static uint64_t *find_id(struct dictionary *dictionary, struct map *ids, const v
 	}
 }
 
+static uint32_t known_id(const struct dictionary *dictionary, const struct map *ids, const void *bytes, size_t size,
+			 holds_function *holds)
+{
+	for (uint64_t key = XXH3_64bits_withSeed(bytes, size, dictionary->hash_seed);; key++) {
+		const union map_value *id = map_find(ids, key);
+		if (!id || holds(dictionary, id->number, bytes, size))
+			return id ? id->number : 0;
+	}
+}
+
 static bool holds_string(const struct dictionary *dictionary, uint32_t id, const void *bytes, size_t size)
 {
 	return dictionary->strings.items[id].count == size && !memcmp(dictionary_text(dictionary, id), bytes, size);
@@ -89,6 +100,11 @@ uint32_t dictionary_string(struct dictionary *dictionary, const char *text)
 	return dictionary_string_sized(dictionary, text, strlen(text));
 }
 
+uint32_t dictionary_find_string(const struct dictionary *dictionary, const char *text)
+{
+	return known_id(dictionary, &dictionary->string_ids, text, strlen(text), holds_string);
+}
+
 static bool holds_frame(const struct dictionary *dictionary, uint32_t id, const void *bytes, size_t size)
 {
 	return !memcmp(&dictionary->frames.items[id], bytes, size);
@@ -104,23 +120,48 @@ uint32_t dictionary_frame(struct dictionary *dictionary, const struct frame *fra
 	return *id;
 }
 
+uint32_t dictionary_find_frame(const struct dictionary *dictionary, const struct frame *frame)
+{
+	return known_id(dictionary, &dictionary->frame_ids, frame, sizeof(*frame), holds_frame);
+}
+
 uint32_t dictionary_named_frame(struct dictionary *dictionary, enum frame_kind kind, const char *name)
 {
 	return dictionary_frame(dictionary,
 				&(struct frame){ .kind = kind, .name = dictionary_string(dictionary, name) });
 }
 
+static uint64_t key_of(struct stack stack)
+{
+	return (uint64_t)stack.parent << 32 | stack.frame;
+}
+
 static uint64_t *find_stack(struct dictionary *dictionary, struct stack stack)
 {
-	return &map_put(&dictionary->stack_ids, (uint64_t)stack.parent << 32 | stack.frame)->number;
+	return &map_put(&dictionary->stack_ids, key_of(stack))->number;
 }
 
 /* Most stacks directly follow their parent, where they are found with no place in the hash table. */
+static bool follows_parent(const struct dictionary *dictionary, struct stack stack)
+{
+	return stack.parent + 1 < dictionary->stacks.count &&
+	       !memcmp(&dictionary->stacks.items[stack.parent + 1], &stack, sizeof(stack));
+}
+
+uint32_t dictionary_find_stack(const struct dictionary *dictionary, uint32_t parent, uint32_t frame)
+{
+	struct stack stack = { parent, frame };
+	if (follows_parent(dictionary, stack))
+		return parent + 1;
+	const union map_value *id = map_find(&dictionary->stack_ids, key_of(stack));
+	return id ? id->number : 0;
+}
+
 uint32_t dictionary_stack(struct dictionary *dictionary, uint32_t parent, uint32_t frame)
 {
 	struct stack stack = { parent, frame };
 	uint32_t next = parent + 1, id = dictionary->stacks.count;
-	if (next < id && !memcmp(&dictionary->stacks.items[next], &stack, sizeof(stack)))
+	if (follows_parent(dictionary, stack))
 		return next;
 	if (next < id) {
 		uint64_t *known = find_stack(dictionary, stack);

@@ -15,6 +15,11 @@ struct block {
 void block_release(struct block *block);
 
 typedef VEC(struct profile_row) row_list;
+/*
+ * The ids of the stacks that samples have had, by the numbers that a block's rows have in their place. They are a fifth
+ * of the nodes, and those that are new in a batch are consecutive, so numbers are cheaper. 0 is the empty stack.
+ */
+typedef VEC(uint32_t) sampled_stacks;
 
 /* Sorts by labels and stack, and sums the rows that share both. */
 void rows_merge(row_list *rows);

@@ -8,6 +8,7 @@
 #define EXPANDED_MAX_BYTES (256u << 20)
 /* A shorter column does not repay a table of its own. */
 #define OWN_TABLE_BYTES 256
+#define HARDER_LEVEL 7
 
 void columns_release(struct columns *columns)
 {
@@ -33,7 +34,7 @@ static void compress(ZSTD_CCtx *compressor, struct buffer *column, ZSTD_EndDirec
 	column->size = 0;
 }
 
-void columns_pack(struct columns *columns, size_t count, struct buffer *out)
+static void pack(struct columns *columns, size_t count, struct cursor past, int level, struct buffer *out)
 {
 	size_t left = 0;
 	for (size_t i = 0; i < count; i++) {
@@ -42,8 +43,11 @@ void columns_pack(struct columns *columns, size_t count, struct buffer *out)
 	}
 	if (!columns->compressor)
 		columns->compressor = ZSTD_createCCtx();
-	if (columns->compressor)
+	if (columns->compressor) {
+		ZSTD_CCtx_setParameter(columns->compressor, ZSTD_c_compressionLevel, level);
 		ZSTD_CCtx_setPledgedSrcSize(columns->compressor, left);
+		ZSTD_CCtx_refPrefix(columns->compressor, past.at, cursor_left(&past));
+	}
 	for (struct buffer *column = columns->written; left; column++) {
 		left -= column->size;
 		ZSTD_EndDirective pause = column->size < OWN_TABLE_BYTES ? ZSTD_e_continue : ZSTD_e_flush;
@@ -51,7 +55,22 @@ void columns_pack(struct columns *columns, size_t count, struct buffer *out)
 	}
 }
 
+void columns_pack(struct columns *columns, size_t count, struct buffer *out)
+{
+	pack(columns, count, (struct cursor){ 0 }, ZSTD_CLEVEL_DEFAULT, out);
+}
+
+void columns_pack_after(struct columns *columns, size_t count, struct cursor past, struct buffer *out)
+{
+	pack(columns, count, past, HARDER_LEVEL, out);
+}
+
 bool columns_unpack(struct columns *columns, size_t count, const void *bytes, size_t size)
+{
+	return columns_unpack_after(columns, count, (struct cursor){ 0 }, bytes, size);
+}
+
+bool columns_unpack_after(struct columns *columns, size_t count, struct cursor past, const void *bytes, size_t size)
 {
 	struct cursor in = cursor_over(bytes, size);
 	uint64_t sizes[COLUMNS_MAX], total = 0;
@@ -64,6 +83,8 @@ bool columns_unpack(struct columns *columns, size_t count, const void *bytes, si
 	if (in.failed || total >= EXPANDED_MAX_BYTES || !columns->expander)
 		return false;
 	uint8_t *expanded = buffer_reserve(&columns->expanded, total);
+	if (past.at)
+		ZSTD_DCtx_refPrefix(columns->expander, past.at, cursor_left(&past));
 	if (ZSTD_decompressDCtx(columns->expander, expanded, total, in.at, cursor_left(&in)) != total)
 		return false;
 	struct cursor all = cursor_over(expanded, total);

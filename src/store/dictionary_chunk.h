@@ -1,30 +1,27 @@
 /* A growing dictionary on disk: each chunk holds what was added since the chunk before it. */
 #pragma once
 
-#include "model/dictionary.h"
-#include "store/columns.h"
-
-#define RECENT_CALLEES 8
-
-struct callees {
-	uint32_t frames[RECENT_CALLEES]; /* the latest first */
-};
+#include "store/block.h"
+#include "store/callees.h"
 
 /*
  * What the chunks so far have taught, by which the next one's entries are guessed. Reading chunks leaves it as writing
- * them did, so writing can go on from there. Zeroed for a new dictionary.
+ * them did, so writing can go on from there.
  */
 struct chunk_history {
-	size_t strings, frames, stacks, label_sets; /* the last id of each that is in a chunk */
-	uint32_t highest_name, highest_callee;
-	VEC(uint32_t) last_frames;   /* by name */
-	VEC(struct callees) callees; /* by frame */
+	size_t strings, stacks, label_sets, written_sampled; /* the last of each that is in a chunk */
+	sampled_stacks sampled;
+	struct callee_history callees;
 };
 
+struct chunk_history chunk_history_new(void);
 /* Fits CLEANUP(). */
 void chunk_history_release(struct chunk_history *history);
 
-/* Appends a chunk, unless nothing is new. */
+/*
+ * Appends a chunk, unless nothing is new. Each stack that has joined `sampled` since the last must have been added to
+ * the dictionary just then, if it was new there, and no others. It is smallest if they came by their deepest old node.
+ */
 void dictionary_chunk_write(const struct dictionary *dictionary, struct chunk_history *history, struct columns *columns,
 			    struct buffer *out);
 /*

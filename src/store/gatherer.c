@@ -16,6 +16,13 @@ struct gatherer gatherer_into(struct profile *profile, const struct dictionary *
 				  memory_new(stacks->stacks.count, sizeof(struct pending_sum)) };
 }
 
+struct gatherer gatherer_by_number(struct profile *profile, const struct dictionary *stacks,
+				   const sampled_stacks *sampled)
+{
+	return (struct gatherer){ profile, profile_translator(profile, stacks),
+				  memory_new(sampled->count, sizeof(struct pending_sum)), sampled };
+}
+
 static bool is_over_limit(const struct profile *profile, size_t limit)
 {
 	return MAX(profile->dictionary.stacks.count, profile->rows.count) > limit;
@@ -42,7 +49,8 @@ static struct error *make_room(struct gatherer *gatherer)
 static struct error *flush(struct gatherer *gatherer, uint32_t stack)
 {
 	struct pending_sum *sum = &gatherer->pending[stack];
-	profile_add(gatherer->profile, sum->labels, translate_stack(&gatherer->ids, stack), sum->value);
+	uint32_t id = gatherer->sampled ? gatherer->sampled->items[stack] : stack;
+	profile_add(gatherer->profile, sum->labels, translate_stack(&gatherer->ids, id), sum->value);
 	sum->value = 0;
 	return is_over_limit(gatherer->profile, GATHER_MAX_STACKS) ? make_room(gatherer) : NULL;
 }
@@ -62,7 +70,8 @@ struct error *gatherer_add(struct gatherer *gatherer, uint32_t labels, const row
 
 struct error *gatherer_finish(struct gatherer *gatherer)
 {
-	for (size_t stack = 0; stack < gatherer->ids.from->stacks.count; stack++)
+	size_t count = gatherer->sampled ? gatherer->sampled->count : gatherer->ids.from->stacks.count;
+	for (size_t stack = 0; stack < count; stack++)
 		if (gatherer->pending[stack].value)
 			TRY(flush(gatherer, stack));
 	return NULL;

@@ -11,10 +11,13 @@
 struct gatherer {
 	struct profile *profile;
 	struct translator ids;
-	struct pending_sum *pending; /* by stack */
+	struct pending_sum *pending;   /* by a row's `stack` */
+	const sampled_stacks *sampled; /* borrowed, or NULL if rows have ids */
 };
 
 struct gatherer gatherer_into(struct profile *profile, const struct dictionary *stacks);
+struct gatherer gatherer_by_number(struct profile *profile, const struct dictionary *stacks,
+				   const sampled_stacks *sampled);
 /*
  * `labels` is the profile's id. At the limit, a profile of functions folds its rarest stacks into their callers, and
  * any other is an error.

@@ -14,18 +14,21 @@ struct generation {
 	int64_t stored_bytes;
 	struct dictionary dictionaries[DICTIONARY_ROLES];
 	struct chunk_history histories[DICTIONARY_ROLES];
+	VEC(uint32_t) stack_numbers; /* by id: a stack's place among the sampled ones, or 0 */
 };
 
 struct generation *generation_new(int64_t id, int64_t opened_ns);
 void generation_free(struct generation *generation);
 DEFINE_FREEP(generation)
+/* Readies one whose chunks have been read for more batches. */
+void generation_index(struct generation *generation);
 size_t generation_memory_bytes(const struct generation *generation);
 
 /* The samples of a batch that go into one block. */
 struct window_rows {
 	uint32_t type;	/* the batch's number for it */
 	int64_t window; /* its start, in windows of LEVEL_DETAIL */
-	row_list rows;
+	row_list rows;	/* once packed, `stack` is a number among the sampled stacks */
 };
 
 struct window_points {

@@ -14,6 +14,7 @@ struct exporter {
 	const char *project;
 	int64_t name[3]; /* of the next batch: when its generation was opened, its partition, and its number in that */
 	struct dictionary dictionaries[DICTIONARY_ROLES];
+	sampled_stacks sampled;
 	struct columns columns;
 	struct batch *batch; /* or NULL */
 	struct translator ids[DICTIONARY_ROLES];
@@ -53,15 +54,15 @@ static bool export_samples(struct exporter *exporter, sqlite3_stmt *row, int64_t
 		return false;
 	while (block_next_series(&series))
 		if (series.labels >= exporter->dictionaries[DICTIONARY_LABELS].label_sets.count ||
-		    !block_read_rows(&series, &exporter->columns,
-				     exporter->dictionaries[DICTIONARY_STACKS].stacks.count, &rows))
+		    !block_read_rows(&series, &exporter->columns, exporter->sampled.count, &rows))
 			return false;
 	vec_each(each, &rows) {
 		struct batch *batch = batch_with_room(exporter, time_ns);
 		vec_push(&batch->samples,
 			 (struct sample){ time_ns, each->value, batch_type(batch, sql_text(row, 4), sql_text(row, 5)),
 					  translate_label_set(&exporter->ids[DICTIONARY_LABELS], each->labels),
-					  translate_stack(&exporter->ids[DICTIONARY_STACKS], each->stack) });
+					  translate_stack(&exporter->ids[DICTIONARY_STACKS],
+							  exporter->sampled.items[each->stack]) });
 	}
 	return !series.directory.failed;
 }
@@ -142,11 +143,9 @@ static void export_losses(struct exporter *exporter, int64_t part)
 
 static void export_generation(struct exporter *exporter, int64_t generation)
 {
-	for (size_t role = 0; role < DICTIONARY_ROLES; role++) {
-		CLEANUP(chunk_history_release) struct chunk_history history = { 0 };
-		dictionary_init(&exporter->dictionaries[role]);
-		sqlite_read_dictionary(exporter->sql, generation, role, &exporter->dictionaries[role], &history);
-	}
+	for (size_t role = 0; role < DICTIONARY_ROLES; role++)
+		sqlite_load_dictionary(exporter->sql, generation, role, &exporter->dictionaries[role],
+				       role == DICTIONARY_STACKS ? &exporter->sampled : NULL);
 	STATEMENT *partitions = sql_prepare(
 		exporter->sql,
 		"SELECT id, has_detail FROM partitions WHERE generation = ? AND project IS NOT NULL ORDER BY id");
@@ -162,6 +161,7 @@ static void export_generation(struct exporter *exporter, int64_t generation)
 	}
 	for (size_t role = 0; role < DICTIONARY_ROLES; role++)
 		dictionary_release(&exporter->dictionaries[role]);
+	vec_release(&exporter->sampled);
 }
 
 struct error *sqlite_export(struct store *store, struct export_sink sink)

@@ -73,8 +73,7 @@ static void resume_generation(struct sql *sql, struct intake *intake)
 		retire(sql, intake);
 		return;
 	}
-	for (size_t role = 0; role < DICTIONARY_ROLES; role++)
-		dictionary_index(&generation->dictionaries[role]);
+	generation_index(generation);
 }
 
 static void choose_generation(struct sqlite_store *store, struct intake *intake, int64_t now_ns)

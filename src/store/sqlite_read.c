@@ -15,6 +15,7 @@ struct reader {
 	/* Of the present generation. Its stacks are loaded when first needed. */
 	int64_t generation;
 	struct dictionary labels, stacks;
+	sampled_stacks sampled;
 	struct verdicts verdicts;
 	struct translator label_ids;
 	struct gatherer gatherer;
@@ -81,6 +82,18 @@ int64_t sqlite_read_dictionary(struct sql *sql, int64_t generation, enum diction
 	return size;
 }
 
+void sqlite_load_dictionary(struct sql *sql, int64_t generation, enum dictionary_role role,
+			    struct dictionary *dictionary, sampled_stacks *sampled)
+{
+	CLEANUP(chunk_history_release) struct chunk_history history = chunk_history_new();
+	dictionary_init(dictionary);
+	sqlite_read_dictionary(sql, generation, role, dictionary, &history);
+	if (!sampled)
+		return;
+	*sampled = history.sampled;
+	history.sampled = (sampled_stacks){ 0 };
+}
+
 static struct sql open_snapshot(struct source *source)
 {
 	struct sqlite_store *store = ((struct project_source *)source)->store;
@@ -130,17 +143,10 @@ struct error *sqlite_find_resolution(struct source *source, const struct scan *s
 	return close_snapshot(source, &sql);
 }
 
-static void load_dictionary(struct reader *reader, enum dictionary_role role, struct dictionary *dictionary)
-{
-	CLEANUP(chunk_history_release) struct chunk_history history = { 0 };
-	dictionary_init(dictionary);
-	sqlite_read_dictionary(&reader->sql, reader->generation, role, dictionary, &history);
-}
-
 static void enter_generation(struct reader *reader, int64_t generation)
 {
 	reader->generation = generation;
-	load_dictionary(reader, DICTIONARY_LABELS, &reader->labels);
+	sqlite_load_dictionary(&reader->sql, generation, DICTIONARY_LABELS, &reader->labels, NULL);
 	reader->verdicts = verdicts_of(reader->scan, &reader->labels, reader->visit);
 	if (reader->profile)
 		reader->label_ids = profile_translator(reader->profile, &reader->labels);
@@ -156,6 +162,7 @@ static void leave_generation(struct reader *reader)
 	point_filler_release(&reader->filler);
 	translator_release(&reader->label_ids);
 	verdicts_release(&reader->verdicts);
+	vec_release(&reader->sampled);
 	dictionary_release(&reader->stacks);
 	dictionary_release(&reader->labels);
 }
@@ -288,14 +295,14 @@ static void add_total(struct reader *reader, const struct block_reader *series, 
 static void add_stacks(struct reader *reader, const struct block_reader *series, sqlite3_stmt *row)
 {
 	if (!reader->gatherer.pending) {
-		load_dictionary(reader, DICTIONARY_STACKS, &reader->stacks);
-		reader->gatherer = gatherer_into(reader->profile, &reader->stacks);
+		sqlite_load_dictionary(&reader->sql, reader->generation, DICTIONARY_STACKS, &reader->stacks,
+				       &reader->sampled);
+		reader->gatherer = gatherer_by_number(reader->profile, &reader->stacks, &reader->sampled);
 	}
 	struct sql_bytes stacks = sql_bytes(row, 2);
 	reader->has_stacks = reader->has_stacks || block_open_stacks(&reader->columns, stacks.start, stacks.size);
 	reader->rows.count = 0;
-	if (!reader->has_stacks ||
-	    !block_read_rows(series, &reader->columns, reader->stacks.stacks.count, &reader->rows))
+	if (!reader->has_stacks || !block_read_rows(series, &reader->columns, reader->sampled.count, &reader->rows))
 		sql_fail_damaged(&reader->sql, "a block of samples cannot be read");
 	if (reader->sql.error)
 		return;

@@ -62,6 +62,9 @@ void sqlite_read_summary(struct sql *sql, const char *project, struct summary *s
 /* Into an empty dictionary and history. Returns the stored size. */
 int64_t sqlite_read_dictionary(struct sql *sql, int64_t generation, enum dictionary_role role,
 			       struct dictionary *dictionary, struct chunk_history *history);
+/* The same for one that is only read. It fills `dictionary`, and `sampled` if given; the caller releases them. */
+void sqlite_load_dictionary(struct sql *sql, int64_t generation, enum dictionary_role role,
+			    struct dictionary *dictionary, sampled_stacks *sampled);
 struct error *sqlite_summarize(struct source *source, struct summary *summary);
 struct error *sqlite_find_resolution(struct source *source, const struct scan *scan, int64_t *resolution_ns);
 struct error *sqlite_read_profile(struct source *source, const struct scan *scan, struct profile *profile);

@@ -63,7 +63,7 @@ static void known_stacks_are_not_stored_again(void **state)
 {
 	add_stacks(*state, 0, 100, 20);
 	int64_t bytes = ask_database(*state, "SELECT sum(length(bytes)) FROM chunks");
-	add_stacks(*state, 20, 50, 10);
+	add_stacks(*state, 20, 50, 20);
 	reopen(*state);
 	add_stacks(*state, 0, 100, 20);
 	assert_int_equal(ask_database(*state, "SELECT sum(length(bytes)) FROM chunks"), bytes);
