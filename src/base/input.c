@@ -144,6 +144,13 @@ struct input *input_over(const char *name, const void *bytes, size_t size)
 	return input;
 }
 
+struct input *input_over_file(const char *name, int fd)
+{
+	struct input *input = input_new(name, fd);
+	error_free(find_codec(input)); /* the first read for a piece fails again */
+	return input;
+}
+
 void input_free(struct input *input)
 {
 	if (!input)

@@ -19,6 +19,8 @@ struct bytes {
 struct error *input_open(const char *path, struct input **input);
 /* It borrows the bytes. `name` stands for the path in messages. */
 struct input *input_over(const char *name, const void *bytes, size_t size);
+/* It takes the descriptor of a plain file, and reads on from where that stands. */
+struct input *input_over_file(const char *name, int fd);
 void input_free(struct input *input);
 DEFINE_FREEP(input)
 

@@ -24,7 +24,7 @@ struct file_source {
 	struct map batch_ids;
 	VEC(size_t) sample_ends; /* by file */
 	struct file_limits limits;
-	uint64_t read_bytes, spans_left_out;
+	uint64_t spans_left_out;
 	int64_t start_ns, shortest_ns; /* when reading began; of the spans that are kept */
 };
 
@@ -84,10 +84,12 @@ static struct error *add_batch(struct file_source *files, const struct batch *ba
 static struct error *check_limits(struct file_source *files, const struct batch *batch)
 {
 	const struct file_limits *limits = &files->limits;
-	files->read_bytes += dictionary_size_bytes(&batch->dictionary) + batch->samples.count * sizeof(struct sample) +
-			     batch->spans.count * sizeof(struct span) + batch->points.count * sizeof(struct point) +
-			     batch->losses.count * sizeof(struct timed_loss);
-	if (limits->read_bytes && files->read_bytes > limits->read_bytes)
+	uint64_t bytes = dictionary_size_bytes(&files->dictionary) + dictionary_size_bytes(&batch->dictionary) +
+			 (files->samples.count + batch->samples.count) * sizeof(struct sample) +
+			 (files->spans.count + batch->spans.count) * sizeof(struct span) +
+			 (files->points.count + batch->points.count) * sizeof(struct point) +
+			 (files->losses.count + batch->losses.count) * sizeof(struct timed_loss);
+	if (limits->read_bytes && bytes > limits->read_bytes)
 		return error_new(ERROR_LIMIT, "it needs more memory than the limit of %" PRIu64 " MiB: split it",
 				 limits->read_bytes >> 20);
 	if (limits->read_ns && clock_monotonic_ns() - files->start_ns > limits->read_ns)
@@ -116,11 +118,13 @@ struct error *file_source_add(struct source *source, const char *path, const cha
 struct error *file_source_add_input(struct source *source, struct input *input, const char *name)
 {
 	struct file_source *files = (struct file_source *)source;
-	uint64_t limit_bytes = files->limits.expanded_bytes;
+	const struct file_limits *limits = &files->limits;
+	struct reading reading = { files, name };
 	char *warning;
-	input_set_limit(input, limit_bytes ?: UINT64_MAX);
-	TRY(any_file_read_input(input, limit_bytes ? &foreign_upload_limits : &foreign_file_limits, files->limits.spans,
-				take_batch, &(struct reading){ files, name }, &warning));
+	input_set_limit(input, limits->expanded_bytes ?: UINT64_MAX);
+	TRY(limits->read
+		    ? limits->read(input, take_batch, &reading, &warning)
+		    : any_file_read_input(input, &foreign_file_limits, limits->spans, take_batch, &reading, &warning));
 	vec_push(&files->summary.files, text_copy(name));
 	vec_push(&files->sample_ends, files->samples.count);
 	if (warning) {

@@ -1,7 +1,7 @@
 /* Recordings, traces and profiles as a source: read once, and held in memory under one dictionary. */
 #pragma once
 
-#include "base/input.h"
+#include "formats/any_file.h"
 #include "store/source.h"
 
 struct file_limits {
@@ -10,6 +10,8 @@ struct file_limits {
 	 */
 	uint64_t expanded_bytes, read_bytes;
 	int64_t read_ns;
+	/* Instead of any_file_read_input(); may be NULL. */
+	struct error *(*read)(struct input *input, batch_taker *take, void *context, char **warning);
 };
 
 /* An empty one. */

@@ -5,11 +5,14 @@
 #include "base/text.h"
 #include "query/file_source.h"
 #include "query/manifest.h"
+#include "server/file_job.h"
 #include "server/opened_files.h"
 
 /* Samples take many times their size on disk. */
 #define CAPTURE_MAX_BYTES (256 << 20)
 #define CAPTURE_MAX_SPANS 4000000
+/* Any participant can send batches that expand a thousandfold. */
+#define CAPTURE_MAX_MEMORY_BYTES (640u << 20)
 #define KEEP_NS (120 * SECOND_NS)
 #define KEPT_SOURCES 2
 
@@ -58,8 +61,9 @@ void capture_source_free(struct capture_source *captures)
 static struct error *read_capture(const struct capture_source *captures, struct capture_name name,
 				  const json_t *manifest, struct source **result)
 {
-	CLEANUP(source_freep)
-	struct source *source = file_source_new((struct file_limits){ .spans = CAPTURE_MAX_SPANS });
+	static const struct file_limits limits = { CAPTURE_MAX_SPANS, .read_bytes = CAPTURE_MAX_MEMORY_BYTES,
+						   .read = file_job_read };
+	CLEANUP(source_freep) struct source *source = file_source_new(limits);
 	json_each(process, json_object_get(manifest, "processes")) {
 		const char *file = field_text(process, "file");
 		if (!*file)
@@ -67,7 +71,9 @@ static struct error *read_capture(const struct capture_source *captures, struct 
 		CLEANUP(closep) int fd = -1;
 		TRY(captures_open_file(captures->context, name, file, &fd));
 		CLEANUP(freep) char *path = text_format("/proc/self/fd/%d", fd);
-		TRY(file_source_add(source, path, file));
+		struct error *error = file_source_add(source, path, file);
+		if (error)
+			return error->kind == ERROR_LIMIT ? error_remedy(error, "or download the capture") : error;
 	}
 	*result = TAKE(source);
 	return NULL;

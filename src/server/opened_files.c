@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "query/file_source.h"
 #include "query/manifest.h"
+#include "server/file_job.h"
 #include "store/pieces.h"
 
 #define MAX_HELD_BYTES (128u << 20)
@@ -21,7 +22,11 @@
 
 /* Any reader may send one, so they are held to far less than a file on the command line. */
 static const struct file_limits limits = {
-	.spans = SIZE_MAX, .expanded_bytes = 256u << 20, .read_bytes = 384u << 20, .read_ns = 60 * SECOND_NS
+	.spans = SIZE_MAX,
+	.expanded_bytes = 256u << 20,
+	.read_bytes = 384u << 20,
+	.read_ns = FILE_JOB_MAX_SECONDS * SECOND_NS,
+	.read = file_job_read,
 };
 
 struct opened_file {

@@ -6,23 +6,36 @@
 #include <linux/audit.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <poll.h>
 #include <signal.h>
 #include <spawn.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "unwind/machine.h"
 
 #define NOBODY 65534
+#define CANCEL_POLL_MS 100
+
+/* AddressSanitizer's shadow would count as data, and its check for leaks needs ptrace. */
+#ifdef __SANITIZE_ADDRESS__
+#define IS_SANITIZED true
+#else
+#define IS_SANITIZED false
+#endif
 
 static const int allowed_calls[] = {
-	SYS_pread64,	  SYS_write,	     SYS_fstat,	       SYS_newfstatat,	 SYS_fcntl,	   SYS_mmap,
-	SYS_munmap,	  SYS_mremap,	     SYS_brk,	       SYS_futex,	 SYS_getrandom,	   SYS_gettid,
-	SYS_timer_create, SYS_timer_settime, SYS_timer_delete, SYS_rt_sigaction, SYS_rt_sigreturn, SYS_rt_sigprocmask,
-	SYS_setitimer,	  SYS_clock_gettime, SYS_ftruncate,    SYS_exit_group,
+	SYS_pread64,	  SYS_write,	    SYS_fstat,		SYS_newfstatat,	   SYS_fcntl,
+	SYS_mmap,	  SYS_munmap,	    SYS_mremap,		SYS_brk,	   SYS_futex,
+	SYS_getrandom,	  SYS_gettid,	    SYS_timer_create,	SYS_timer_settime, SYS_timer_delete,
+	SYS_rt_sigaction, SYS_rt_sigreturn, SYS_rt_sigprocmask, SYS_setitimer,	   SYS_clock_gettime,
+	SYS_ftruncate,	  SYS_exit_group,   SYS_read,		SYS_close,	   SYS_madvise,
 };
 
 struct error *confinement_spawn(const char *const *arguments, const int *fds, int count, pid_t *pid)
@@ -30,6 +43,7 @@ struct error *confinement_spawn(const char *const *arguments, const int *fds, in
 	/* None of our environment, where tokens may be, but for what finds our libraries. */
 	const char *libraries = getenv("LD_LIBRARY_PATH");
 	CLEANUP(freep) char *variable = libraries ? text_format("LD_LIBRARY_PATH=%s", libraries) : NULL;
+	char *environment[] = { "ASAN_OPTIONS=detect_leaks=0:exitcode=70", variable, NULL };
 	posix_spawn_file_actions_t actions;
 	posix_spawn_file_actions_init(&actions);
 	/* By way of higher numbers, so that none is overwritten before its turn. */
@@ -41,11 +55,49 @@ struct error *confinement_spawn(const char *const *arguments, const int *fds, in
 	}
 	if (!failure)
 		failure = posix_spawn(pid, "/proc/self/exe", &actions, NULL, (char **)arguments,
-				      (char *[]){ variable, NULL });
+				      environment + !IS_SANITIZED);
 	posix_spawn_file_actions_destroy(&actions);
 	for (int i = 0; i < count; i++)
 		closep(&high[i]);
 	return failure ? error_errno(failure, "cannot start /proc/self/exe to read the file") : NULL;
+}
+
+/* Returns whether the child closed its end in time. */
+static bool read_message(const struct confined_run *run, int messages, char *said, size_t room)
+{
+	int64_t deadline_ns = clock_monotonic_ns() + run->limit_ns;
+	for (size_t size = 0; !(run->is_cancelled && *run->is_cancelled) && clock_monotonic_ns() < deadline_ns;) {
+		if (poll(&(struct pollfd){ messages, POLLIN }, 1, CANCEL_POLL_MS) <= 0)
+			continue;
+		char excess[256];
+		ssize_t got =
+			size < room ? read(messages, said + size, room - size) : read(messages, excess, sizeof(excess));
+		if (got <= 0)
+			return true;
+		size += got;
+	}
+	return false;
+}
+
+struct error *confinement_run(const struct confined_run *run, struct confined_end *end)
+{
+	int ends[2], fds[CONFINEMENT_MAX_FILES];
+	if (pipe2(ends, O_CLOEXEC))
+		return error_errno(errno, "cannot start a process to read the file");
+	CLEANUP(closep) int messages = ends[0];
+	memcpy(fds, run->fds, run->count * sizeof(*fds));
+	fds[STDERR_FILENO] = ends[1];
+	pid_t pid = 0;
+	struct error *error = confinement_spawn(run->arguments, fds, run->count, &pid);
+	closep(&ends[1]);
+	TRY(error);
+	*end = (struct confined_end){ 0 };
+	end->is_in_time = read_message(run, messages, end->message, sizeof(end->message) - 1);
+	/* A process closes its files only once its exit status is fixed, so this ends just one that would linger. */
+	kill(pid, SIGKILL);
+	while (waitpid(pid, &end->status, 0) < 0 && errno == EINTR)
+		continue;
+	return NULL;
 }
 
 /* Where there is no seccomp, as under some emulators, the limit of no open files still holds. */
@@ -89,7 +141,8 @@ void confine_resources(const char *name, int files_end, uint64_t memory_bytes, u
 	sigfillset(&blocked);
 	sigdelset(&blocked, SIGPROF);
 	sigprocmask(SIG_SETMASK, &blocked, NULL);
-	lower_limit(RLIMIT_DATA, memory_bytes);
+	if (!IS_SANITIZED)
+		lower_limit(RLIMIT_DATA, memory_bytes);
 	lower_limit(RLIMIT_FSIZE, file_bytes);
 	lower_limit(RLIMIT_CORE, 0);
 }

@@ -1,13 +1,19 @@
 """Timelines through the API, and the files that people open on the page."""
 
 import collections
+import contextlib
 import gzip
 import json
+import os
+import re
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
 from capture_rig import call
-from harness import ROOT, encode_batches
+from harness import ROOT, encode_batches, wait_for
 from recordings import batch, sample
 from serving import serving
 from traces import BASE_NS, STEP_STACKS, pytorch_trace, read_spans, write_database
@@ -68,9 +74,30 @@ def test_a_file_that_cannot_be_opened_is_refused_by_name(server):
     # Gzip's members add up.
     endless = gzip.compress(b'{"traceEvents": [') + gzip.compress(b"1" + b" " * (1 << 20) + b",") * 257
     for content, status, words in [(b"", 400, "is empty"), (b"PK\x03\x04", 415, "zip archive"),
+                                   (gzip.compress(gzip.compress(b"main 1")), 415, "compressed twice"),
                                    (json.dumps(pytorch_trace())[:900], 400, "cut off"), (endless, 413, "256 MiB")]:
         error = call(server, "POST", "files", content, status, name="mine.x")["error"]
         assert "mine.x" in error and words in error
+
+
+def test_a_reader_that_dies_takes_only_its_file_with_it(server):
+    def kill_confined_reader():
+        for children in Path(f"/proc/{server.process.pid}/task").glob("*/children"):
+            for pid in children.read_text().split():
+                with contextlib.suppress(OSError):
+                    if re.search(r"Max open files +0 +0", Path(f"/proc/{pid}/limits").read_text()):
+                        os.kill(int(pid), signal.SIGKILL)
+
+    def was_killed():
+        reply = pool.submit(server.request, "POST", "/api/v1/files", slow)
+        while not reply.done():
+            kill_confined_reader()
+        return b"was killed" in reply.result().body
+
+    slow = gzip.compress(b'{"traceEvents": [') + gzip.compress(b"{}," * 300_000) * 30
+    with ThreadPoolExecutor(1) as pool:
+        wait_for(was_killed, "a reader that is caught at work")
+    assert open_file(server, pytorch_trace())
 
 
 def test_a_real_traces_gaps_make_its_idle_time(server):
