@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import hashlib
 import http.client
 import json
 import re
@@ -22,7 +23,7 @@ def _tables():
 
 
 def routes():
-    """Every route of every service. `access` is open, read, write, admin or server. A path that ends in a slash
+    """Every route of every service. `access` is open, participant, read, write or admin. A path that ends in a slash
     stands for all below it."""
     return [Route(**each) for each in _tables()["routes"]]
 
@@ -35,6 +36,10 @@ def create_token(data_dir, scope, project="default", *flags):
     """The token's description, with the token itself in "token"."""
     flags = "--data-dir", data_dir, "--scope", scope, "--project", project, "--json", *flags
     return json.loads(kernlight("token", "create", *flags).stdout)
+
+
+def participant_token(token):
+    return "klp_" + hashlib.sha256(f"klp_{token}".encode()).hexdigest()
 
 
 def bearer(token):

@@ -31,7 +31,7 @@ kind: ClusterRole
 metadata:
   name: kernlight.kernlight.agent
 rules:
-  - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [pods], verbs: [watch]}
   - {apiGroups: [""], resources: [nodes], verbs: [get]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -1,4 +1,5 @@
 #include "agent/extraction.h"
+#include "base/folder.h"
 #include "base/log.h"
 #include "cli/commands.h"
 #include "kube/pod_setup.h"
@@ -11,6 +12,8 @@ static const struct flag flags[] = {
 
 static struct error *prepare(const char *folder, const char *agent_address)
 {
+	TRY(folder_create(folder));
+	TRY(pod_setup_begin(folder));
 	CLEANUP(freep) char *library = library_path_find();
 	if (!library)
 		return error_new(ERROR_NOT_FOUND, "the library is not in this image: use one from 'make image'");

@@ -11,7 +11,7 @@
 #include "server/tokens.h"
 
 #define TIMEOUT_NS (60 * SECOND_NS)
-#define LIST_ROW "%-12s  %-16s  %-5s  %-20s  %-20s  %s"
+#define LIST_ROW "%-12s  %-16s  %-11s  %-20s  %-20s  %s"
 
 struct token_values {
 	struct client_options client;
@@ -25,7 +25,7 @@ struct token_values {
 
 #define AT(field) offsetof(struct token_values, field)
 static const struct flag flags[] = {
-	{ "scope", FLAG_TEXT, AT(scope), "SCOPE", "what a new token may do: write, read or admin" },
+	{ "scope", FLAG_TEXT, AT(scope), "SCOPE", "what a new token may do: participant, write, read or admin" },
 	{ "name", FLAG_TEXT, AT(name), "TEXT", "a note of what it is for" },
 	{ "expires-in", FLAG_TEXT, AT(expires_in), "DURATION", "when it stops working (default: never)" },
 	{ "json", FLAG_SWITCH, AT(as_json), NULL, "print JSON for programs" },
@@ -173,7 +173,7 @@ static struct error *run(char **argv, int *status)
 		return error_new(ERROR_USAGE, "token needs one action: write create, list, or revoke ID");
 	enum access scope;
 	if (action->run == create && !scope_by_name(values.scope, &scope))
-		return error_new(ERROR_USAGE, "a token needs a scope: add --scope write, read or admin");
+		return error_new(ERROR_USAGE, "a token needs a scope: add --scope participant, write, read or admin");
 	TRY(open_tokens(&values, action->may_make_folder));
 	json_auto_t *reply = NULL;
 	CLEANUP(buffer_release) struct buffer out = { 0 };

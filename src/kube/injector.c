@@ -1,11 +1,13 @@
 #include "kube/injector.h"
 
 #include <openssl/evp.h>
+#include <pthread.h>
 #include <string.h>
 
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "base/vec.h"
 #include "formats/json.h"
 #include "kube/fields.h"
 #include "kube/pod_access.h"
@@ -14,7 +16,7 @@
 #define REVIEW_VERSION "admission.k8s.io/v1"
 #define CONFIG_MAP "kernlight-injection"
 #define ANNOTATION_PREFIX "kernlight/"
-/* Two of these and the token's check must fit in the webhook's five seconds. */
+/* Two of these must fit in the webhook's five seconds. */
 #define API_TIMEOUT_NS (1500 * MILLISECOND_NS)
 
 /* The first that is present decides. All but the first are NVIDIA's. */
@@ -23,10 +25,14 @@ static const char *const switch_labels[] = { "kernlight/profile", "nvidia-nsight
 
 struct injector {
 	const char *settings_file;
+	struct kube_options kube;
+	bool has_api;
+	/* Over all that follows. A review holds it except while it waits for the API server. */
+	pthread_mutex_t lock;
 	json_t *settings;
 	bool has_bad_file;
-	struct kube_api *api;	   /* may be NULL */
-	struct pod_access *access; /* may be NULL */
+	VEC(struct kube_api *) idle_apis; /* as many as have been in use at once */
+	struct pod_access *access;	  /* may be NULL */
 };
 
 struct review {
@@ -39,11 +45,14 @@ struct review {
 struct error *injector_new(const struct injector_options *options, struct injector **result)
 {
 	CLEANUP(injector_freep) struct injector *injector = NEW(struct injector);
-	injector->settings_file = options->settings_file;
+	*injector = (struct injector){ options->settings_file, options->kube, .lock = PTHREAD_MUTEX_INITIALIZER };
 	TRY(settings_read_file(options->settings_file, &injector->settings));
-	TRY(kube_api_new(&options->kube, &injector->api));
 	TRY(pod_access_new(&options->client, &injector->access));
-	if (!injector->api)
+	struct kube_api *api;
+	TRY(kube_api_new(&options->kube, &api));
+	if ((injector->has_api = api))
+		vec_push(&injector->idle_apis, api);
+	else
 		log_warning("there is no API server to ask, so namespaces' labels and ConfigMaps are not read: run in "
 			    "a pod with a service account, or give --kube-api");
 	*result = TAKE(injector);
@@ -55,7 +64,9 @@ void injector_free(struct injector *injector)
 	if (!injector)
 		return;
 	json_decref(injector->settings);
-	kube_api_free(injector->api);
+	vec_each(api, &injector->idle_apis)
+		kube_api_free(*api);
+	vec_release(&injector->idle_apis);
 	pod_access_free(injector->access);
 	free(injector);
 }
@@ -73,15 +84,31 @@ static void refresh_settings(struct injector *injector)
 	injector->settings = settings;
 }
 
+/* A job makes its pods all at once, and they would run out of time if each waited for the one before. */
+static struct error *ask_api(struct injector *injector, const char *path, json_t **object)
+{
+	struct kube_api *api =
+		injector->idle_apis.count ? injector->idle_apis.items[--injector->idle_apis.count] : NULL;
+	if (!api)
+		TRY(kube_api_new(&injector->kube, &api));
+	if (!api)
+		return error_new(ERROR_PERMISSION, "its service account's token is gone: restart it");
+	pthread_mutex_unlock(&injector->lock);
+	struct error *error = kube_api_get(api, path, API_TIMEOUT_NS, object);
+	pthread_mutex_lock(&injector->lock);
+	vec_push(&injector->idle_apis, api);
+	return error;
+}
+
 /* Nothing is cached: people label a namespace, or change its ConfigMap, and create a pod in the next moment. */
 static struct error *get_from_namespace(const struct review *review, const char *rest, json_t **object)
 {
-	if (!review->injector->api)
+	if (!review->injector->has_api)
 		return NULL;
 	if (!kube_is_name(review->namespace))
 		return error_new(ERROR_USAGE, "the request names no namespace");
 	CLEANUP(freep) char *path = text_format("/api/v1/namespaces/%s%s", review->namespace, rest);
-	struct error *error = kube_api_get(review->injector->api, path, API_TIMEOUT_NS, object);
+	struct error *error = ask_api(review->injector, path, object);
 	return error ? error_wrap(error, "the webhook cannot read %s", path) : NULL;
 }
 
@@ -160,8 +187,10 @@ static enum injection_outcome decide(struct review *review, struct buffer *note)
 static enum injection_outcome review_pod(struct review *review)
 {
 	CLEANUP(buffer_release) struct buffer note = { 0 };
+	pthread_mutex_lock(&review->injector->lock);
 	refresh_settings(review->injector);
 	enum injection_outcome outcome = decide(review, &note);
+	pthread_mutex_unlock(&review->injector->lock);
 	pod_patch_annotate(&review->patch, review->pod, buffer_text(&note));
 	const char *name = kube_text(review->pod, "metadata.name");
 	/* A profile's arguments are the user's own, and stay out of the log. */

@@ -1,4 +1,4 @@
-/* Answers the API server's AdmissionReviews of new pods, and admits every one. For one thread at a time. */
+/* Answers the API server's AdmissionReviews of new pods, and admits every one. Any number of threads may use it. */
 #pragma once
 
 #include "kube/api.h"
@@ -18,7 +18,7 @@ enum injection_outcome {
 
 struct injector;
 
-/* It borrows the path of the settings. */
+/* It borrows the texts of the options. */
 struct error *injector_new(const struct injector_options *options, struct injector **injector);
 void injector_free(struct injector *injector);
 DEFINE_FREEP(injector)

@@ -106,10 +106,11 @@ struct error *check_install_injection(struct install *install, struct install_ve
 		else if (!text_starts_with(outcome, "injected"))
 			install_note(verdict, INSTALL_WARNING, "%s was %s", name, outcome);
 		else if (!strcmp(kube_text(unpulled, "name"), "kernlight"))
-			install_note(
-				verdict, INSTALL_FAILED,
-				"the image %s cannot be pulled for %s: copy global.imagePullSecrets to its namespace",
-				kube_text(unpulled, "image"), name);
+			install_note(verdict, INSTALL_FAILED,
+				     "the image %s cannot be pulled for %s, which cannot start without it: copy "
+				     "global.imagePullSecrets to its namespace, or make it again with the label "
+				     "kernlight/profile=disabled",
+				     kube_text(unpulled, "image"), name);
 	}
 	size_t count = json_object_size(install->labelled_pods);
 	if (count)

@@ -137,7 +137,7 @@ struct error *kubectl_list(const struct kubectl *kubectl, const char *const *wor
 	vec_push(&all, NULL);
 	CLEANUP(buffer_release) struct buffer text = { 0 };
 	TRY(kubectl_run(kubectl, all.items, &text));
-	json_auto_t *list = json_loads(buffer_text(&text), 0, NULL);
+	json_auto_t *list = json_loads(buffer_text(&text), JSON_ALLOW_NUL, NULL);
 	if (!json_is_array(kube_field(list, "items")))
 		return error_new(ERROR_CORRUPT,
 				 "'kubectl get %s' printed no list: check that it is Kubernetes' kubectl",

@@ -11,7 +11,7 @@ struct error *pod_access_new(const struct client_options *options, struct pod_ac
 void pod_access_free(struct pod_access *access);
 
 /*
- * Fills in all that may be given out, which is valid until the next call. An error says why the token is left out: it
- * is there only once the server has said that it can do nothing but write.
+ * Fills in all that may be given out, which is valid until the next call. Whoever can reach the webhook gets
+ * the same, so the token is only a participant's. An error says why even that is left out.
  */
 struct error *pod_access_get(struct pod_access *access, struct pod_destination *destination);

@@ -22,6 +22,9 @@
 /* Kubernetes' limit on all of an object's annotations. */
 #define ANNOTATIONS_MAX_BYTES (256u << 10)
 #define SUMMARY_MAX_BYTES 2048
+/* etcd takes no pod over 1.5 MiB. Each container gets the settings, and about this much more. */
+#define GROWTH_MAX_BYTES (512u << 10)
+#define CONTAINER_GROWTH_BYTES 2048
 
 void pod_patch_release(struct pod_patch *patch)
 {
@@ -106,6 +109,14 @@ static bool uses_own_folder(const json_t *items, const char *key)
 	return false;
 }
 
+static bool grows_too_much(const json_t *pod, const json_t *settings)
+{
+	size_t count = 0;
+	json_each(container, kube_field(pod, "spec.containers"))
+		count += is_chosen(container, settings);
+	return count * (json_dumpb(settings, NULL, 0, JSON_COMPACT) + CONTAINER_GROWTH_BYTES) > GROWTH_MAX_BYTES;
+}
+
 static struct error *check_pod(const json_t *pod, const json_t *settings)
 {
 	if (*kube_annotation(pod, "kubernetes.io/config.mirror"))
@@ -121,6 +132,11 @@ static struct error *check_pod(const json_t *pod, const json_t *settings)
 				 LEAST_MEMORY_MIB);
 	if (!first_chosen(pod, settings))
 		return error_new(ERROR_USAGE, "the setting '" SETTING_CONTAINERS "' names none of its containers");
+	if (grows_too_much(pod, settings))
+		return error_new(ERROR_LIMIT,
+				 "it would grow by more than %u KiB: name fewer '" SETTING_CONTAINERS
+				 "', or shorten '" SETTING_ENV "'",
+				 GROWTH_MAX_BYTES >> 10);
 	const json_t *containers = kube_field(pod, "spec.containers");
 	json_each(container, containers)
 		if (is_chosen(container, settings) &&

@@ -22,7 +22,7 @@ static struct error *write_file(const char *folder, const char *name, const char
 {
 	CLEANUP(freep) char *path = text_format("%s/%s", folder, name);
 	unlink(path);
-	if (!text || !*text)
+	if (!text)
 		return NULL;
 	CLEANUP(closep) int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0444);
 	if (fd < 0 || fchmod(fd, 0444))
@@ -45,11 +45,22 @@ static struct error *ask_agent(const char *address)
 	return transfer_status(transfer) == 200 ? NULL : error_new(ERROR_UNAVAILABLE, "it is not ready");
 }
 
+struct error *pod_setup_begin(const char *folder)
+{
+	return write_file(folder, POD_PRELOAD_FILE, "");
+}
+
+static const char *variable(const char *name)
+{
+	const char *value = getenv(name);
+	return value && *value ? value : NULL;
+}
+
 struct error *pod_setup_write(const char *folder, const char *agent_address)
 {
 	TRY(write_file(folder, POD_PRELOAD_FILE, POD_LIBRARIES INJECT_SHIM_NAME "\n"));
-	TRY(write_file(folder, POD_TOKEN_FILE, getenv(POD_TOKEN_VARIABLE)));
-	TRY(write_file(folder, POD_CA_FILE, getenv(POD_CA_VARIABLE)));
+	TRY(write_file(folder, POD_TOKEN_FILE, variable(POD_TOKEN_VARIABLE)));
+	TRY(write_file(folder, POD_CA_FILE, variable(POD_CA_VARIABLE)));
 	CLEANUP(error_freep)
 	struct error *absence = agent_address ? ask_agent(agent_address) : error_new(ERROR_NOT_FOUND, "none is named");
 	if (absence)

@@ -1,7 +1,6 @@
-#include <signal.h>
-
 #include "base/log.h"
 #include "base/text.h"
+#include "base/thread.h"
 #include "formats/prometheus.h"
 #include "server/capture_state.h"
 
@@ -38,17 +37,9 @@ static void *keep(void *context)
 	return NULL;
 }
 
-/* It takes no signal. */
 static struct error *start_keeper(struct keeper *keeper, const char *name)
 {
-	sigset_t all, before;
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &before);
-	int number = pthread_create(&keeper->thread, NULL, keep, keeper);
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	if (number)
-		return error_remedy(error_errno(number, "cannot start a thread"), "raise the limit on processes");
-	pthread_setname_np(keeper->thread, name);
+	TRY(thread_start(name, keep, keeper, &keeper->thread));
 	keeper->is_running = true;
 	return NULL;
 }

@@ -316,9 +316,10 @@ static void answer_on_worker(struct task *task, bool is_stopping)
 {
 	struct exchange *exchange = (struct exchange *)task;
 	bool is_query = exchange->route->lane == LANE_QUERY;
+	bool has_effect = !is_query && !exchange->site->options->sole_service;
 	if (is_stopping)
 		exchange->error = error_new(ERROR_UNAVAILABLE, "the server is stopping: try again once it is back");
-	else if (!is_query || !exchange->is_dropped)
+	else if (has_effect || !exchange->is_dropped)
 		answer(exchange);
 	event_active(exchange->answered, 0, 0);
 	/* Each thread would otherwise keep the memory of its largest query for as long as the server runs. */

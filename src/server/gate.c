@@ -11,8 +11,12 @@
 #include "formats/json_fields.h"
 #include "net/address.h"
 #include "net/credential.h"
+#include "net/participant_token.h"
+#include "server/guesses.h"
 #include "server/sessions.h"
 #include "server/watched_file.h"
+
+#define WARNING_PAUSE_NS (600 * SECOND_NS)
 
 struct file_token {
 	struct credential credential;
@@ -30,6 +34,8 @@ struct gate {
 	struct token_hash agent_hash;
 	struct sessions sessions;
 	char *cookie_name;
+	struct guesses guesses;
+	int64_t warned_ns; /* of guessing */
 };
 
 const struct watched_kind gate_kinds[] = {
@@ -203,27 +209,36 @@ static void set_project(struct caller *caller, const char *project)
 	snprintf(caller->project, sizeof(caller->project), "%s", project);
 }
 
-static bool is_file_token(struct file_token *token, const struct token_hash *hash)
+/* A short one has no participant's token, by way of which it could be guessed at full speed. */
+static bool is_file_token(struct file_token *token, const struct token_hash *hash, bool is_lesser)
 {
 	if (!token->credential.value)
 		return false;
 	if (watched_file_is_due(&token->file) || token->credential.is_failing)
 		credential_refresh(&token->credential);
+	if (is_lesser && strlen(token->credential.value) < TOKEN_SAFE_BYTES)
+		return false;
 	return !strcmp(token_hash_of(token->credential.value).text, hash->text);
 }
 
+static struct error *refuse_unknown(void)
+{
+	return error_new(ERROR_PERMISSION, "the token is not known to this server, or has been revoked: check it, "
+					   "or make another with 'kernlight token create'");
+}
+
 /* Only hashes are compared, so the time taken tells nothing of a token. ERROR_PERMISSION if it is no good. */
-static struct error *look_up(struct gate *gate, struct token_hash hash, struct caller *caller)
+static struct error *look_up(struct gate *gate, struct token_hash hash, bool is_lesser, struct caller *caller)
 {
 	*caller = (struct caller){ PROOF_TOKEN, ACCESS_WRITE, .project = PROJECT_DEFAULT, .token = hash };
 	/* In this order, a token that is in two files by mistake never lets the fleet read. */
-	if (!strcmp(hash.text, gate->agent_hash.text) || is_file_token(&gate->writer, &hash))
+	if (!strcmp(hash.text, gate->agent_hash.text) || is_file_token(&gate->writer, &hash, is_lesser))
 		return NULL;
-	if (is_file_token(&gate->reader, &hash)) {
+	if (is_file_token(&gate->reader, &hash, is_lesser)) {
 		caller->scope = ACCESS_READ;
 		return NULL;
 	}
-	if (is_file_token(&gate->admin, &hash)) {
+	if (is_file_token(&gate->admin, &hash, is_lesser)) {
 		caller->scope = ACCESS_ADMIN;
 		caller->has_all_projects = true;
 		return NULL;
@@ -234,12 +249,46 @@ static struct error *look_up(struct gate *gate, struct token_hash hash, struct c
 	const char *project = json_string_value(json_object_get(token, "project"));
 	const json_t *expiry = json_object_get(token, "expires_ms");
 	if (!project || !scope_by_name(json_string_value(json_object_get(token, "scope")), &caller->scope))
-		return error_new(ERROR_PERMISSION,
-				 "the token is not known to this server, or has been revoked: check it, "
-				 "or make another with 'kernlight token create'");
+		return refuse_unknown();
 	if (json_is_integer(expiry) && clock_wall_ns() / MILLISECOND_NS >= json_integer_value(expiry))
 		return error_new(ERROR_PERMISSION, "the token has expired: make another with 'kernlight token create'");
 	set_project(caller, project);
+	return NULL;
+}
+
+/* Long tokens are never refused for others' guesses, so nobody can lock a fleet out. */
+static struct error *look_up_short(struct gate *gate, struct token_hash hash, struct caller *caller)
+{
+	int64_t now_ns = clock_monotonic_ns();
+	if (guesses_allow(&gate->guesses, now_ns)) {
+		struct error *error = look_up(gate, hash, false, caller);
+		if (error && error->kind == ERROR_PERMISSION)
+			guesses_add(&gate->guesses, &hash, now_ns);
+		return error;
+	}
+	struct error *refusal = error_new(ERROR_LIMIT,
+					  "after many wrong tokens, those of under %d characters are tried only once "
+					  "a second: use a longer one, which is never slowed",
+					  TOKEN_SAFE_BYTES);
+	if (!gate->warned_ns || now_ns - gate->warned_ns > WARNING_PAUSE_NS) {
+		log_warning("%s", refusal->message);
+		gate->warned_ns = now_ns;
+	}
+	return refusal;
+}
+
+static struct error *check_token(struct gate *gate, const char *token, struct caller *caller)
+{
+	if (strlen(token) < TOKEN_SAFE_BYTES)
+		return look_up_short(gate, token_hash_of(token), caller);
+	bool is_lesser = token_is_participants(token);
+	TRY(look_up(gate, token_hash_of(token), is_lesser, caller));
+	if (!is_lesser)
+		return NULL;
+	if (caller->scope == ACCESS_READ)
+		return refuse_unknown();
+	caller->scope = ACCESS_PARTICIPANT;
+	caller->has_all_projects = false;
 	return NULL;
 }
 
@@ -248,7 +297,7 @@ static struct error *authenticate(struct gate *gate, const struct request *reque
 {
 	const char *bearer = authorization(request, "Bearer "), *basic = authorization(request, "Basic ");
 	if (bearer)
-		return look_up(gate, token_hash_of(bearer), caller);
+		return check_token(gate, bearer, caller);
 	CLEANUP(freep) char *cookie = find_cookie(gate, request);
 	json_auto_t *session = NULL;
 	if (cookie)
@@ -256,7 +305,7 @@ static struct error *authenticate(struct gate *gate, const struct request *reque
 	if (session) {
 		struct token_hash token;
 		snprintf(token.text, sizeof(token.text), "%s", field_text(session, "token"));
-		TRY(look_up(gate, token, caller));
+		TRY(look_up(gate, token, false, caller));
 		*caller = (struct caller){ PROOF_SESSION, ACCESS_READ,
 					   .is_admins_session = caller->scope == ACCESS_ADMIN };
 		set_project(caller, field_text(session, "project"));
@@ -266,7 +315,7 @@ static struct error *authenticate(struct gate *gate, const struct request *reque
 		return error_new(ERROR_PERMISSION, "this server needs a token: give kernlight --token-file, send "
 						   "'Authorization: Bearer TOKEN', or sign in on the page");
 	CLEANUP(freep) char *token = basic_token(basic);
-	return look_up(gate, token_hash_of(token), caller);
+	return check_token(gate, token, caller);
 }
 
 static struct error *choose_project(const struct request *request, struct caller *caller)
@@ -294,15 +343,15 @@ struct error *gate_identify(struct gate *gate, const struct request *request, st
 		reply_add_header(reply, "WWW-Authenticate", "Bearer realm=\"kernlight\"");
 		reply->status = 401;
 	}
+	if (error && error->kind == ERROR_LIMIT)
+		reply->status = 429;
 	return error ?: choose_project(request, caller);
 }
 
 static struct error *caller_check(const struct caller *caller, enum access access)
 {
-	if (access == ACCESS_SERVER && !caller->has_all_projects)
-		return error_new(ERROR_PERMISSION,
-				 "this concerns every project: use the token of the server's --token-file");
-	if (access == ACCESS_OPEN || caller->scope == ACCESS_ADMIN || caller->scope == access)
+	if (access == ACCESS_OPEN || caller->scope == ACCESS_ADMIN || caller->scope == access ||
+	    (caller->scope == ACCESS_WRITE && access == ACCESS_PARTICIPANT))
 		return NULL;
 	return error_new(
 		ERROR_PERMISSION,

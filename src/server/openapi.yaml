@@ -4,7 +4,7 @@ info:
   version: "1"
   description: >-
     The API of `kernlight server`. Times in replies are Unix milliseconds, and replies may gain fields. Each operation's
-    `security` names the scope that its token needs, and an admin's passes for read and write too. The admin of
+    `security` names the scope that its token needs. An admin's passes for all, and a writer's for participant. The admin of
     `--token-file` chooses a project with the header `Kernlight-Project` or the parameter `project`. A body may be
     compressed, with a `Content-Encoding` of gzip or zstd.
 servers: [{url: ../..}]
@@ -352,7 +352,7 @@ paths:
             schema:
               type: object
               required: [scope]
-              properties: {scope: {enum: [read, write, admin]}, name: {type: string}, expires_in: {type: string, examples: [90d]}}
+              properties: {scope: {enum: [participant, read, write, admin]}, name: {type: string}, expires_in: {type: string, examples: [90d]}}
       responses:
         "200": {description: The only time that it is shown, content: {application/json: {schema: {$ref: "#/components/schemas/Token"}}}}
         default: *error
@@ -448,7 +448,7 @@ paths:
   /api/v1/participant/orders:
     get:
       summary: Wait for orders to capture or pause
-      security: *write
+      security: &taking-part [{bearer: [participant]}, {basic: [participant]}]
       parameters:
         - &participant {name: participant, in: query, required: true, schema: {type: string, maxLength: 64}}
         - {name: version, in: query, description: Of the orders that it has, schema: {type: string}}
@@ -458,23 +458,23 @@ paths:
         "200": {description: As docs/capture-protocol.md has it, content: {application/json: {schema: {type: object}}}}
         default: *error
   /api/v1/participant/clock:
-    get: {summary: The server's clock, security: *write, responses: *protocol}
+    get: {summary: The server's clock, security: *taking-part, responses: *protocol}
   /api/v1/participant/report:
     post:
       summary: Say which processes take part in a capture
-      security: *write
+      security: *taking-part
       parameters: [*participant, &joined {name: capture, in: query, required: true, schema: {type: string}}]
       requestBody: &message {required: true, content: {application/json: {schema: {type: object}}}}
       responses: *protocol
   /api/v1/participant/batches:
     post:
       summary: Add one batch to a process's file
-      security: *write
+      security: *taking-part
       parameters: [*participant, *joined, {name: process, in: query, required: true, schema: {type: string, maxLength: 64}}]
       requestBody: *bytes
       responses: *protocol
   /api/v1/participant/offer:
-    post: {summary: Open a capture that nobody asked for, security: *write, requestBody: *message, responses: *protocol}
+    post: {summary: Open a capture that nobody asked for, security: *taking-part, requestBody: *message, responses: *protocol}
 
   /api/v1/session:
     get:
@@ -937,7 +937,7 @@ components:
       properties:
         id: *text
         project: *text
-        scope: {enum: [read, write, admin]}
+        scope: {enum: [participant, read, write, admin]}
         name: *text
         created_ms: *number
         expires_ms: *number_or_null

@@ -29,6 +29,8 @@ static const struct workers_limits query_limits = { .threads = 2, .tasks = 64 };
 static const struct workers_limits ingest_limits = { .threads = 2, .tasks = 1024 };
 /* These mostly wait for ClickHouse, and their batches share one insert. */
 static const struct workers_limits shared_ingest_limits = { .threads = 64, .tasks = 1024 };
+/* The webhook's, which mostly wait for Kubernetes' API server. */
+static const struct workers_limits sole_ingest_limits = { .threads = 8, .tasks = 1024 };
 static const struct workers_limits bulk_limits = { .threads = 2, .tasks = 64 };
 /* A whole fleet answers an order at once. */
 static const struct workers_limits control_limits = { .threads = 2, .tasks = 8192 };
@@ -178,11 +180,17 @@ static void *serve(void *loop)
 	return NULL;
 }
 
+static struct workers_limits ingest_limits_for(const struct server_options *options)
+{
+	if (options->sole_service)
+		return sole_ingest_limits;
+	return server_options_share_store(options) ? shared_ingest_limits : ingest_limits;
+}
+
 static struct error *start_threads(struct server *server)
 {
 	TRY(workers_new("kernlight-query", query_limits, &server->site.lanes[LANE_QUERY]));
-	TRY(workers_new("kernlight-store", server->options.store.clickhouse.url ? shared_ingest_limits : ingest_limits,
-			&server->site.lanes[LANE_INGEST]));
+	TRY(workers_new("kernlight-store", ingest_limits_for(&server->options), &server->site.lanes[LANE_INGEST]));
 	TRY(workers_new("kernlight-bulk", bulk_limits, &server->site.lanes[LANE_BULK]));
 	TRY(workers_new("kernlight-ctl", control_limits, &server->site.lanes[LANE_CONTROL]));
 	int number = pthread_create(&server->thread, NULL, serve, server->site.loop);

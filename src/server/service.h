@@ -22,13 +22,13 @@ enum lane {
 	LANE_AT_ONCE, /* the thread that serves connections */
 };
 
-/* The scope of token that a route needs. An admin's token passes for reading and writing too. */
+/* The scope of token that a route needs. An admin's passes for all, and a writer's for a participant's. */
 enum access {
 	ACCESS_ADMIN,
 	ACCESS_READ,
 	ACCESS_WRITE,
+	ACCESS_PARTICIPANT, /* in captures */
 	ACCESS_OPEN,
-	ACCESS_SERVER, /* what concerns every project: for the admin of --token-file alone */
 };
 
 /* How a route's messages and errors are wrapped. The handler sees and gives bare messages. */

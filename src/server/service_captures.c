@@ -197,11 +197,11 @@ static void write_metrics(void *captures, struct buffer *out)
 
 /* A capture or a pause changes what workloads do, and every node holds a write token: so both need an admin. */
 static const struct route routes[] = {
-	{ "GET", PARTICIPANT_ORDERS_PATH, ACCESS_WRITE, LANE_AT_ONCE, get_orders },
-	{ "GET", PARTICIPANT_CLOCK_PATH, ACCESS_WRITE, LANE_AT_ONCE, get_clock },
-	{ "POST", PARTICIPANT_REPORT_PATH, ACCESS_WRITE, LANE_CONTROL, post_report },
-	{ "POST", PARTICIPANT_OFFER_PATH, ACCESS_WRITE, LANE_CONTROL, post_offer },
-	{ "POST", PARTICIPANT_BATCHES_PATH, ACCESS_WRITE, LANE_INGEST, post_batch },
+	{ "GET", PARTICIPANT_ORDERS_PATH, ACCESS_PARTICIPANT, LANE_AT_ONCE, get_orders },
+	{ "GET", PARTICIPANT_CLOCK_PATH, ACCESS_PARTICIPANT, LANE_AT_ONCE, get_clock },
+	{ "POST", PARTICIPANT_REPORT_PATH, ACCESS_PARTICIPANT, LANE_CONTROL, post_report },
+	{ "POST", PARTICIPANT_OFFER_PATH, ACCESS_PARTICIPANT, LANE_CONTROL, post_offer },
+	{ "POST", PARTICIPANT_BATCHES_PATH, ACCESS_PARTICIPANT, LANE_INGEST, post_batch },
 	{ "GET", CAPTURES_PATH, ACCESS_READ, LANE_CONTROL, list_captures },
 	{ "POST", CAPTURES_PATH, ACCESS_ADMIN, LANE_CONTROL, create_capture, .is_for_page = true },
 	{ "GET", CAPTURES_PATH "/", ACCESS_READ, LANE_CONTROL, get_capture },

@@ -49,11 +49,11 @@ static struct error *start(const struct service_context *context, void **state)
 	return NULL;
 }
 
-/* On the bulk lane, which neither a flood of batches nor of queries can fill. */
+/* On the control lane, so that no flood of batches, queries or files keeps its sender's token from being revoked. */
 static const struct route routes[] = {
-	{ "GET", "/api/v1/tokens", ACCESS_ADMIN, LANE_BULK, list_tokens },
-	{ "POST", "/api/v1/tokens", ACCESS_ADMIN, LANE_BULK, create_token },
-	{ "DELETE", "/api/v1/tokens/", ACCESS_ADMIN, LANE_BULK, revoke_token },
+	{ "GET", "/api/v1/tokens", ACCESS_ADMIN, LANE_CONTROL, list_tokens },
+	{ "POST", "/api/v1/tokens", ACCESS_ADMIN, LANE_CONTROL, create_token },
+	{ "DELETE", "/api/v1/tokens/", ACCESS_ADMIN, LANE_CONTROL, revoke_token },
 	{ 0 },
 };
 

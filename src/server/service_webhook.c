@@ -1,34 +1,44 @@
 #include "server/service_webhook.h"
 
-#include <pthread.h>
 #include <stdatomic.h>
 
 #include "formats/prometheus.h"
 
 /* A review holds the pod, and its old version if it is an update. */
 #define REVIEW_MAX_BYTES (2 * KUBE_OBJECT_MAX_BYTES)
+/* Anyone may call, and jansson needs 200 bytes for a value of two. */
+#define REVIEW_MAX_VALUES 50000
 
 struct webhook {
-	pthread_mutex_t lock;
 	struct injector *injector;
 	atomic_uint_least64_t outcomes[INJECTION_OUTCOME_COUNT];
 };
 
+static size_t count_values(const struct buffer *json)
+{
+	size_t count = 0;
+	bool is_in_text = false;
+	for (size_t i = 0; i < json->size; i++) {
+		uint8_t byte = json->bytes[i];
+		is_in_text ^= byte == '"';
+		i += byte == '\\';
+		count += !is_in_text && (byte == ',' || byte == '[' || byte == '{');
+	}
+	return count;
+}
+
 static struct error *mutate(const struct request *request, struct reply *reply)
 {
 	struct webhook *webhook = request->state;
-	if (request->body.size > REVIEW_MAX_BYTES)
+	if (request->body.size > REVIEW_MAX_BYTES || count_values(&request->body) > REVIEW_MAX_VALUES)
 		return error_new(ERROR_LIMIT,
-				 "the review is over the limit of %u MiB: register the webhook for pods alone",
-				 REVIEW_MAX_BYTES >> 20);
+				 "the review is over the limit of %u MiB or %d values: register the webhook "
+				 "for new pods alone",
+				 REVIEW_MAX_BYTES >> 20, REVIEW_MAX_VALUES);
 	json_auto_t *review = json_loadb((const char *)request->body.bytes, request->body.size, JSON_ALLOW_NUL, NULL);
 	json_t *answer = NULL;
 	enum injection_outcome outcome;
-	pthread_mutex_lock(&webhook->lock);
-	struct error *error = injector_review(webhook->injector, review, &answer, &outcome);
-	pthread_mutex_unlock(&webhook->lock);
-	if (error)
-		return error;
+	TRY(injector_review(webhook->injector, review, &answer, &outcome));
 	webhook->outcomes[outcome]++;
 	return reply_json(reply, answer);
 }
@@ -59,7 +69,7 @@ static struct error *start(const struct service_context *context, void **state)
 {
 	struct injector *injector;
 	TRY(injector_new(context->options->sole_options, &injector));
-	*state = memory_copy(&(struct webhook){ PTHREAD_MUTEX_INITIALIZER, injector }, sizeof(struct webhook));
+	*state = memory_copy(&(struct webhook){ injector }, sizeof(struct webhook));
 	return NULL;
 }
 

@@ -7,6 +7,7 @@
 
 #include "base/random.h"
 #include "base/text.h"
+#include "net/participant_token.h"
 
 #define SECRET_BYTES 24
 #define ID_DIGITS 12
@@ -17,7 +18,9 @@
 #define ANY_PROJECT ""
 static const struct record_name ever_made = { ACCESS_KIND, ANY_PROJECT, "tokens" };
 
-static const char *const scope_names[] = { [ACCESS_ADMIN] = "admin", [ACCESS_READ] = "read", [ACCESS_WRITE] = "write" };
+static const char *const scope_names[] = {
+	[ACCESS_ADMIN] = "admin", [ACCESS_READ] = "read", [ACCESS_WRITE] = "write", [ACCESS_PARTICIPANT] = "participant"
+};
 
 static void write_hex(char *out, const uint8_t *bytes, size_t size)
 {
@@ -29,7 +32,8 @@ struct token_hash token_hash_of(const char *token)
 {
 	uint8_t digest[SHA256_DIGEST_LENGTH];
 	struct token_hash hash;
-	write_hex(hash.text, SHA256((const uint8_t *)token, strlen(token), digest), sizeof(digest));
+	CLEANUP(freep) char *lesser = participant_token_of(token);
+	write_hex(hash.text, SHA256((const uint8_t *)lesser, strlen(lesser), digest), sizeof(digest));
 	return hash;
 }
 
@@ -104,7 +108,7 @@ static struct error *check_wish(const json_t *wish)
 					 "strings for scope, name and expires_in",
 					 key);
 	if (!scope_by_name(text_in(wish, "scope"), &scope))
-		return error_new(ERROR_USAGE, "a token needs a scope: give write, read or admin");
+		return error_new(ERROR_USAGE, "a token needs a scope: give participant, write, read or admin");
 	if (strlen(text_in(wish, "name") ?: "") > NAME_MAX_BYTES)
 		return error_new(ERROR_LIMIT, "the token's name is over the limit of %d bytes: shorten it",
 				 NAME_MAX_BYTES);

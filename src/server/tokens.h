@@ -16,11 +16,12 @@ struct token_hash {
 	char text[65];
 };
 
+/* A token and its participant's token have the same hash, so they are found, expire and are revoked together. */
 struct token_hash token_hash_of(const char *token);
 /* The caller frees it. */
 char *token_new_secret(void);
 struct error *project_check_name(const char *project);
-/* "admin", "read" or "write". */
+/* "admin", "read", "write" or "participant". */
 const char *scope_name(enum access scope);
 /* False for any other name. */
 bool scope_by_name(const char *name, enum access *scope);

@@ -95,7 +95,7 @@ def test_a_job_completes_with_its_settings_and_its_own_preloads(cluster, release
         assert SHIM in loaded and ("libm.so.6" in loaded) == (container != "unset") and "ERROR" not in loaded
     [pod] = cluster.get("pods", "-n", NAMESPACE, "-l", "job-name=once")["items"]
     assert pod["status"]["qosClass"] == "BestEffort"
-    assert not any(release.token(scope) in json.dumps(pod) for scope in ("read", "admin"))
+    assert not any(release.token(scope) in json.dumps(pod) for scope in ("write", "read", "admin"))
 
 
 @pytest.mark.skipif(not shutil.which("musl-gcc"), reason="needs musl-gcc")

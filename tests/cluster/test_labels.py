@@ -82,7 +82,7 @@ def agent(cluster, tmp_path_factory):
     agent = Agent(cluster, folder)
     cluster.make_namespace("labels")
     rbac = {"apiVersion": "rbac.authorization.k8s.io/v1", "metadata": {"name": "labels"}}
-    rules = [{"apiGroups": [""], "resources": ["pods"], "verbs": ["list", "watch"]},
+    rules = [{"apiGroups": [""], "resources": ["pods"], "verbs": ["watch"]},
              {"apiGroups": [""], "resources": ["nodes"], "verbs": ["get"]},
              {"apiGroups": ["rig.test"], "resources": ["latecomers"], "verbs": ["watch"]}]
     cluster.apply("labels", LATECOMERS, {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "agent"}},

@@ -8,7 +8,7 @@ static void add_routes(json_t *list, const char *name, const struct service *ser
 						[ACCESS_READ] = "read",
 						[ACCESS_WRITE] = "write",
 						[ACCESS_OPEN] = "open",
-						[ACCESS_SERVER] = "server" };
+						[ACCESS_PARTICIPANT] = "participant" };
 	for (const struct route *route = service->routes; route->path; route++)
 		json_array_append_new(list, json_pack("{sssssssbss}", "method", route->method, "path", route->path,
 						      "access", accesses[route->access], "is_rpc",

@@ -17,10 +17,10 @@ import pytest
 
 from harness import encode_batches, kernlight, wait_for
 from recordings import batch, sample
-from serving import bearer, create_token, make_certificate, page_files, routes, serving
+from serving import bearer, create_token, make_certificate, page_files, participant_token, routes, serving
 
 ROOT_TOKEN = "the-servers-own-admin"
-SCOPES = "write", "read", "admin"
+SCOPES = "participant", "write", "read", "admin"
 MARK = "only_in_vision"
 
 
@@ -68,6 +68,8 @@ def test_only_health_checks_and_the_sign_in_page_answer_without_a_token(server, 
     kernlight("token", "revoke", revoked["id"], "--data-dir", data)
     strangers = [{}, bearer(""), bearer(ROOT_TOKEN[:-1]), basic("", ""), basic(ROOT_TOKEN, "x"), ended]
     strangers += [bearer(revoked["token"]), bearer(expired["token"]), {"Authorization": "Basic ?"}]
+    parents = revoked["token"], expired["token"], create_token(data, "read")["token"], ROOT_TOKEN
+    strangers += [bearer(participant_token(token)) for token in parents]
     answering = {
         (route.method, route.path) for route in routes() for who in strangers if call(server, route, who).status != 401
     }
@@ -79,13 +81,27 @@ def test_only_health_checks_and_the_sign_in_page_answer_without_a_token(server, 
 
 def test_each_route_takes_its_own_scope_and_no_other(server, data):
     tokens = {scope: create_token(data, scope)["token"] for scope in SCOPES}
-    passes = {"write": {"write"}, "read": {"read"}, "admin": set(SCOPES), "root": {*SCOPES, "server"}}
+    passes = {"write": {"write", "participant"}, "admin": set(SCOPES), "root": set(SCOPES)}
     for route in routes():
         callers = [(scope, bearer(token)) for scope, token in {**tokens, "root": ROOT_TOKEN}.items()]
+        callers += [("participant", bearer(participant_token(tokens[scope]))) for scope in ("write", "admin")]
         # With only what another site can make a browser send, even an admin's session only reads.
         for scope, headers in [*callers, ("read", sign_in(server, ROOT_TOKEN))]:
             status = call(server, route, headers).status
-            assert status != 401 and (status != 403) == (route.access in {"open", *passes[scope]}), (route, scope)
+            may = route.access in {"open", *passes.get(scope, [scope])}
+            assert status != 401 and (status != 403) == may, (route, scope)
+
+
+def test_guessing_short_tokens_is_slowed_and_locks_out_no_long_one(server, data):
+    long, session = create_token(data, "read")["token"], sign_in(server, ROOT_TOKEN)
+    assert {status_with(server, "stale") for _ in range(110)} == {401} and status_with(server, ROOT_TOKEN) == 200
+    guesses = (f"guess-{number}" for number in range(2000))
+    # The allowance grows back, so the right token may get through between two refusals.
+    assert any(status_with(server, guess) == 429 == status_with(server, ROOT_TOKEN) for guess in guesses)
+    assert int(next(guesses).partition("-")[2]) >= 99 and server.log().count("use a longer one") == 1
+    assert (status_with(server, long), status_with(server, long + "x")) == (200, 401)
+    assert server.request("GET", "/api/v1/status", None, session).status == 200
+    wait_for(lambda: status_with(server, ROOT_TOKEN) == 200, "the next try")
 
 
 def test_the_page_of_an_admin_may_start_and_end_captures_and_nothing_more(server, data):

@@ -1,5 +1,6 @@
 """The webhook's patches. What needs an API server or a kubelet is in tests/cluster."""
 
+import http.server
 import json
 import os
 import re
@@ -7,12 +8,14 @@ import shlex
 import shutil
 import ssl
 import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from admission import ENABLED, pod, variables, verdict, webhook
 from cpu_harness import can_make_container
-from harness import BUILD, kernlight, wait_for
+from harness import BUILD, KERNLIGHT, kernlight, wait_for
 from serving import create_token, make_certificate, serving
 
 SHIM = "/kernlight/lib/kernlight/libkernlight-preload.so"
@@ -138,6 +141,7 @@ def test_annotations_override_the_file(hook):
         (pod(annotations={"kubernetes.io/config.mirror": "ab"}), "static pod"),
         (pod(nodeSelector={"kubernetes.io/arch": "s390x"}), "not for Linux on amd64 or arm64"),
         (pod(container={"resources": {"limits": {"memory": "31Mi"}}}), "memory limit under 32 MiB"),
+        (pod(containers=[{"name": f"c{n}"} for n in range(256)]), "grow by more than 512 KiB"),
         (pod(os={"name": "windows"}), "not for Linux"),
         (pod(volumes=[{"name": "kernlight"}]), "volume named kernlight"),
         (pod(container={"volumeMounts": [{"name": "x", "mountPath": "/kernlight/x"}]}), "mount at /kernlight"),
@@ -156,6 +160,9 @@ def test_only_new_pods_are_patched(hook):
     assert "patch" not in hook.review(None)
     for body in b"", b"[]", b'{"request": {"uid": "x"}}':
         assert hook.server.request("POST", "/mutate", body).status == 400
+    many = [{}] * 25000
+    assert hook.server.request("POST", "/mutate", json.dumps(many + many)).status == 413
+    assert hook.review(pod(annotations={"notes": json.dumps(['"', *many])}))["patch"]
 
 
 def test_annotations_stay_within_kubernetes_limit(hook):
@@ -199,25 +206,47 @@ def test_a_bad_settings_file_is_refused_at_the_start(tmp_path, text, reason):
     assert reason in result.stderr
 
 
-def test_pods_get_a_write_token_and_no_other(tmp_path):
-    tokens = {scope: create_token(tmp_path / "data", scope)["token"] for scope in ("write", "read", "admin")}
+def test_whoever_calls_gets_a_token_that_can_only_take_part_in_captures(tmp_path):
     path = tmp_path / "token"
-    path.write_text(tokens["write"])
+    path.write_text("short")
     with serving("server", "--data-dir", tmp_path / "data") as server:
         with webhook(tmp_path, "image: k", "--server", server.url, "--token-file", path) as hook:
-            for scope, token in {**tokens, "unknown": "klt_unknown"}.items():
-                path.write_text(token)
+            assert "the pod has no token" in verdict(hook.admit(pod()))
+            for scope in "write", "admin":
+                path.write_text(token := create_token(tmp_path / "data", scope)["token"])
                 after = hook.admit(pod())
-                assert (token in json.dumps(after)) == (scope == "write")
-                assert ("has no token" in verdict(after)) == (scope != "write")
-                assert token not in json.dumps(after["spec"]["containers"]) + hook.server.log()
-            path.write_text(tokens["write"])
+                (server.token,) = (each["value"] for each in after["spec"]["initContainers"][0]["env"])
+                assert token not in json.dumps(after)
+                assert server.token not in json.dumps(after["spec"]["containers"]) + hook.server.log()
+                assert server.get("participant/clock")["now_ns"] and "scope" in server.post(b"", 403)["error"]
+                server.get("status", 403)
             own = json.dumps(hook.admit(pod(annotations={"kernlight/tokenSecret": "ours"})))
-            assert tokens["write"] not in own and re.search('secretKeyRef": {"name": "ours"', own)
-            server.process.kill()
-            assert tokens["write"] in json.dumps(hook.admit(pod()))
-            path.write_text(tokens["read"])
-            assert "cannot check its scope" in verdict(hook.admit(pod()))
+            assert server.token not in own and re.search('secretKeyRef": {"name": "ours"', own)
+
+
+def test_pods_that_come_together_wait_for_the_api_server_together(tmp_path):
+    both_asked = threading.Barrier(2)
+
+    class ApiServer(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            both_asked.wait(60)
+            self.wfile.write(b"HTTP/1.0 404 Not Found\r\n\r\n{}")
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), ApiServer) as api, ThreadPoolExecutor(3) as pool:
+        pool.submit(api.serve_forever, 0.01)
+        try:
+            with webhook(tmp_path, "image: k", "--kube-api", f"http://127.0.0.1:{api.server_port}") as hook:
+                # In turn, the first of each pair would run out of time. On a stalled machine one pair might too.
+                wait_for(lambda: all(verdict(each)[:8] == "injected" for each in pool.map(hook.admit, [pod()] * 2)),
+                         "two pods that were injected together")
+        finally:
+            api.shutdown()
+
+
+def test_a_pod_whose_bundle_cannot_be_copied_still_has_a_file_to_mount(tmp_path):
+    program = shutil.copy(KERNLIGHT, tmp_path)
+    result = subprocess.run([program, "prepare-pod", tmp_path / "volume"], capture_output=True, text=True, check=True)
+    assert "will not be profiled" in result.stderr and (tmp_path / "volume/ld.so.preload").read_text() == ""
 
 
 @pytest.mark.parametrize("words", ["a=pod", "a.b,a/b", "1st", "=x", ",".join(f"k{n}" for n in range(17))])

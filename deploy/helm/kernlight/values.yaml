@@ -17,7 +17,8 @@ image:
 # For every component that has none of its own.
 nodeSelector: {}
 
-# Each is generated unless a Secret is named. Agents and workloads get only the write token.
+# Each is generated unless a Secret is named. Agents get the write token, and injected pods a lesser one that is
+# made from it. Give each at least 32 random characters.
 tokens:
   admin: {existingSecret: "", key: token}
   read: {existingSecret: "", key: token}
@@ -132,10 +133,10 @@ webhook:
   honorNsightLabels: false
   # Besides kube-system and the release's own.
   excludedNamespaces: []
-  # False keeps the write token out of pods' specs; name a Secret in injection.tokenSecret instead.
+  # Gives injected pods a token that can only take part in captures. With false, name a Secret in injection.tokenSecret.
   shareToken: true
   # Where the API server's calls come from, as the peers of a NetworkPolicy that shuts out all else. Without it, whatever
-  # can reach the webhook can get a shared write token.
+  # can reach the webhook can get that token. See docs/security.md.
   allowFrom: []
   tls:
     # A kubernetes.io/tls Secret for RELEASE-webhook.NAMESPACE.svc. One is generated unless it is named.
