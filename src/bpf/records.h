@@ -7,6 +7,10 @@
 #include "runtimes/step_types.h"
 #include "unwind/frames.h"
 
+#define PROGRAM_LICENCE "Dual MIT/GPL"
+/* The kernel's longest name, and that of its module. */
+#define KERNEL_NAME_BYTES 576
+
 #define KERNEL_MAX_FRAMES 127
 #define NATIVE_MAX_FRAMES 768
 #define PYTHON_MAX_ITEMS 640

@@ -3,7 +3,7 @@
 #include "bpf/stages.h"
 #include "bpf/waits.h"
 
-char LICENSE[] SEC("license") = "Dual MIT/GPL";
+char LICENSE[] SEC("license") = PROGRAM_LICENCE;
 
 /* A tail call must stay within one type of program, so each stage exists once for samples and once for waits. */
 #define DEFINE_STAGE(name)                                   \

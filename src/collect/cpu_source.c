@@ -110,7 +110,7 @@ struct error *cpu_source_new(const struct cpu_options *options, struct processes
 	int64_t period_ns = SECOND_NS / options->frequency_hz;
 	int64_t detail_period_ns = MIN(period_ns, SECOND_NS / DETAIL_FREQUENCY_HZ);
 	TRY(sampler_new(&(struct sampler_options){ period_ns, detail_period_ns, options->pid, cgroup_fd, on_record,
-						   source, btf_path },
+						   source, btf_path, options->loads_all },
 			&source->sampler));
 	source->options = *options;
 	source->processes = processes;
@@ -189,8 +189,7 @@ void cpu_source_start(struct cpu_source *source, thread_activity_observer *obser
 {
 	source->samples.observe = observe;
 	source->samples.observer_context = context;
-	/* Loads the kernel's names now, rather than while the first samples wait. */
-	kernel_symbols_name(&source->reader.kernel, 0);
+	kernel_names_open(&source->reader.kernel);
 	if (source->options.pid) {
 		sampler_mark_target(source->sampler, source->options.pid);
 		for (int pass = 0; pass < MAX_ANCESTORS && mark_descendants(source); pass++)
@@ -238,7 +237,7 @@ static void stop_following_waits(struct cpu_source *source, int64_t now_ns)
 	struct sampler *sampler = source->sampler;
 	if (source->options.all_waits || source->watched.threads.count || sampler->control->detailed_count)
 		source->followed_ns = now_ns;
-	else if (sampler->switch_link && now_ns - source->followed_ns > 2 * OPEN_WAIT_NS)
+	else if (sampler_follows_waits(sampler) && now_ns - source->followed_ns > 2 * OPEN_WAIT_NS)
 		sampler_ignore_waits(sampler);
 }
 
@@ -312,7 +311,9 @@ static void report_losses(struct cpu_source *source, struct batch *batch)
 		{ &source->watched.overflows, "launching threads have no off-CPU time",
 		  "there were more than the limit of 4,096" },
 		{ &source->unfollowed_threads, "launching threads have no off-CPU time",
-		  "the scheduler's tracepoints could not be attached to" },
+		  "the programs for the scheduler's tracepoints could not be loaded or attached" },
+		{ &source->sampler->refused_stages, "stacks may lack a runtime's frames",
+		  "the kernel refused its BPF program; 'kernlight doctor' says more" },
 		{ &source->malformed_records, "CPU samples lost", "their records were malformed" },
 		{ &source->sampler->events.throttles, "pauses in CPU sampling",
 		  "the kernel throttled it; lower -F below kernel.perf_event_max_sample_rate" },

@@ -56,6 +56,6 @@ uint32_t frame_namer_kernel(struct frame_namer *namer, uint64_t address)
 	uint64_t *id = &map_put(&namer->kernel_frames, address)->number;
 	if (!*id)
 		*id = dictionary_named_frame(&namer->batch->dictionary, FRAME_KERNEL,
-					     kernel_symbols_name(namer->kernel, address) ?: "[unknown kernel code]");
+					     kernel_names_find(namer->kernel, address) ?: "[unknown kernel code]");
 	return *id;
 }

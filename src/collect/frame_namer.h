@@ -3,7 +3,7 @@
 
 #include "collect/python_code.h"
 #include "model/batch.h"
-#include "symbols/kernel_symbols.h"
+#include "collect/kernel_names.h"
 #include "symbols/module.h"
 
 /* A zeroed one is ready. */
@@ -11,7 +11,7 @@ struct frame_namer {
 	struct batch *batch;
 	uint8_t batch_id[BATCH_ID_BYTES];
 	struct map native_frames, python_frames, kernel_frames;
-	struct kernel_symbols *kernel; /* borrowed; needed only for kernel frames */
+	struct kernel_names *kernel; /* borrowed; needed only for kernel frames */
 };
 
 void frame_namer_release(struct frame_namer *namer);

@@ -44,11 +44,16 @@ static bool lacks_batches(void)
 	return is_unknown(syscall(SYS_bpf, BPF_MAP_LOOKUP_BATCH, &lookup, sizeof(lookup)));
 }
 
+bool kernel_features_are_forced_off(void)
+{
+	const char *forced = getenv(OLD_KERNEL_VARIABLE);
+	return forced && !strcmp(forced, "1");
+}
+
 struct kernel_features kernel_features_probe(void)
 {
 	raise_locked_memory();
-	const char *forced = getenv(OLD_KERNEL_VARIABLE);
-	if (forced && !strcmp(forced, "1"))
+	if (kernel_features_are_forced_off())
 		return (struct kernel_features){ true, true, true };
 	return (struct kernel_features){
 		.lacks_mapped_arrays = lacks_map(BPF_MAP_TYPE_ARRAY, sizeof(uint32_t), 1, BPF_F_MMAPABLE),

@@ -13,5 +13,6 @@ struct kernel_features {
 	bool lacks_ring;	  /* 5.8. The programs that do without it use no helper newer than 5.4 */
 };
 
+bool kernel_features_are_forced_off(void);
 /* Needs the privilege to use BPF, and raises the limit on locked memory as far as it may. */
 struct kernel_features kernel_features_probe(void);

@@ -38,38 +38,29 @@ static uint32_t ring_bytes_for(const struct sampler *sampler, int64_t period_ns)
 
 static struct bpf_map *find_map(const struct sampler *sampler, const char *name)
 {
-	return bpf_object__find_map_by_name(sampler->object, name);
-}
-
-static struct bpf_program *find_program(const struct sampler *sampler, const char *name)
-{
-	return bpf_object__find_program_by_name(sampler->object, name);
+	return bpf_object__find_map_by_name(sampler->programs.object, name);
 }
 
 static struct error *open_object(struct sampler *sampler, const struct sampler_options *options)
 {
-	libbpf_set_strict_mode(LIBBPF_STRICT_CLEAN_PTRS | LIBBPF_STRICT_DIRECT_ERRS);
-	if (!getenv("KERNLIGHT_BPF_LOG"))
-		libbpf_set_print(NULL);
-	DECLARE_LIBBPF_OPTS(bpf_object_open_opts, open_options, .object_name = "kernlight",
-			    .btf_custom_path = options->btf_path);
 	bool is_old = sampler->features.lacks_ring;
 	size_t size = is_old ? old_bpf_object_end - old_bpf_object_start : bpf_object_end - bpf_object_start;
-	sampler->object = bpf_object__open_mem(is_old ? old_bpf_object_start : bpf_object_start, size, &open_options);
-	if (!sampler->object)
-		return error_errno(errno, "cannot read the built-in BPF programs");
+	int number = program_set_open(&sampler->programs, is_old ? old_bpf_object_start : bpf_object_start, size,
+				      options->btf_path);
+	if (number)
+		return error_errno(number, "cannot read the built-in BPF programs");
 	if (!is_old)
 		bpf_map__set_max_entries(find_map(sampler, "ring"), ring_bytes_for(sampler, options->period_ns));
 	if (!options->only_targets)
 		bpf_map__set_max_entries(find_map(sampler, "targets"), 1);
 	struct bpf_map *map;
 	if (sampler->features.lacks_mapped_arrays)
-		bpf_object__for_each_map(map, sampler->object)
+		bpf_object__for_each_map(map, sampler->programs.object)
 			bpf_map__set_map_flags(map, bpf_map__map_flags(map) & ~BPF_F_MMAPABLE);
 	return NULL;
 }
 
-static struct error *explain_refusal(int number, const struct sampler_options *options)
+static struct error *explain_refusal(const struct sampler *sampler, int number)
 {
 	struct rlimit locked;
 	if (number == EPERM && !getrlimit(RLIMIT_MEMLOCK, &locked) && locked.rlim_cur != RLIM_INFINITY)
@@ -83,15 +74,24 @@ static struct error *explain_refusal(int number, const struct sampler_options *o
 	return error_new(ERROR_UNSUPPORTED,
 			 "the kernel cannot load the BPF programs (error %d); they need Linux 5.4 or later%s, and "
 			 "KERNLIGHT_BPF_LOG=1 prints the kernel's reason",
-			 number, options->btf_path ? ", and --btf must be of this very kernel" : "");
+			 number, sampler->has_given_btf ? ", and --btf must be of this very kernel" : "");
+}
+
+static struct error *find_program(struct sampler *sampler, const char *name, int *fd)
+{
+	*fd = program_set_fd(&sampler->programs, name);
+	return *fd < 0 ? explain_refusal(sampler, -*fd) : NULL;
 }
 
 static struct error *load(struct sampler *sampler, const struct sampler_options *options)
 {
 	TRY(open_object(sampler, options));
-	int result = bpf_object__load(sampler->object);
-	if (result)
-		return explain_refusal(-result, options);
+	int number = program_set_make_maps(&sampler->programs);
+	if (number)
+		return explain_refusal(sampler, number);
+	vec_each(program, &sampler->programs.programs)
+		if (options->loads_all)
+			TRY(find_program(sampler, program->name, &(int){ 0 }));
 	sampler->processes_fd = bpf_map__fd(find_map(sampler, "processes"));
 	sampler->known_codes_fd = bpf_map__fd(find_map(sampler, "known_codes"));
 	sampler->known_sites_fd = bpf_map__fd(find_map(sampler, "known_sites"));
@@ -120,26 +120,34 @@ static struct error *map_shared_memory(struct sampler *sampler)
 
 #define RUNTIME_STAGE_NAME(name) [STAGE_OF_##name] = ("walk_" #name),
 
-static struct error *chain_stages(struct sampler *sampler, const char *map, const char *prefix)
+enum chain {
+	CHAIN_OF_SAMPLES,
+	CHAIN_OF_WAITS,
+};
+
+static struct error *chain_stages(struct sampler *sampler, enum chain chain, uint32_t stages)
 {
-	static const char *const stages[STAGE_COUNT] = { [STAGE_NATIVE] = "walk_native",
-							 [STAGE_FIND_PYTHON] = "find_python",
-							 [STAGE_PYTHON] = "walk_python",
-							 [STAGE_SEND] = "send",
-							 STEPPED_RUNTIMES(RUNTIME_STAGE_NAME) };
+	static const char *const names[STAGE_COUNT] = { [STAGE_NATIVE] = "walk_native",
+							[STAGE_FIND_PYTHON] = "find_python",
+							[STAGE_PYTHON] = "walk_python",
+							[STAGE_SEND] = "send",
+							STEPPED_RUNTIMES(RUNTIME_STAGE_NAME) };
 	for (uint32_t stage = 0; stage < STAGE_COUNT; stage++) {
-		CLEANUP(freep) char *name = text_format("%s_%s", prefix, stages[stage]);
-		int fd = bpf_program__fd(find_program(sampler, name));
-		if (bpf_map_update_elem(bpf_map__fd(find_map(sampler, map)), &stage, &fd, BPF_ANY))
+		if (!(stages & ~sampler->chained_stages[chain] & 1u << stage))
+			continue;
+		CLEANUP(freep) char *name = text_format("%s_%s", chain == CHAIN_OF_WAITS ? "wait" : "sample", names[stage]);
+		int fd, map_fd = bpf_map__fd(find_map(sampler, chain == CHAIN_OF_WAITS ? "wait_stages" : "stages"));
+		TRY(find_program(sampler, name, &fd));
+		if (bpf_map_update_elem(map_fd, &stage, &fd, BPF_ANY))
 			return error_errno(errno, "cannot chain the BPF program '%s'", name);
+		sampler->chained_stages[chain] |= 1u << stage;
 	}
 	return NULL;
 }
 
 static struct error *configure(struct sampler *sampler, const struct sampler_options *options)
 {
-	TRY(chain_stages(sampler, "stages", "sample"));
-	TRY(chain_stages(sampler, "wait_stages", "wait"));
+	TRY(chain_stages(sampler, CHAIN_OF_SAMPLES, sampler->wanted_stages));
 	/* This fails for a cgroup v1 folder, which only --off-cpu would mind: see sampler_follow_waits(). */
 	if (options->cgroup_fd >= 0)
 		sampler->lacks_cgroup = bpf_map_update_elem(bpf_map__fd(find_map(sampler, "cgroup")), &(uint32_t){ 0 },
@@ -190,21 +198,32 @@ static struct error *open_perf_buffers(struct sampler *sampler, const struct sam
 	return wake_on_each(sampler, &sampler->output.bells);
 }
 
+static struct error *attach_to(struct sampler *sampler, const char *tracepoint, const char *program, int *link)
+{
+	int fd;
+	TRY(find_program(sampler, program, &fd));
+	if (*link < 0)
+		*link = bpf_raw_tracepoint_open(tracepoint, fd);
+	return *link < 0 ? error_errno(errno, "cannot attach to the tracepoint %s", tracepoint) : NULL;
+}
+
 static struct error *attach(struct sampler *sampler, const struct sampler_options *options)
 {
 	sampler->wake_fd = epoll_create1(EPOLL_CLOEXEC);
 	TRY(sampler->features.lacks_ring ? open_perf_buffers(sampler, options) : open_ring(sampler, options));
-	if (!(sampler->fork_link = bpf_program__attach(find_program(sampler, "on_fork"))))
-		return error_errno(errno, "cannot attach to the tracepoint sched_process_fork");
-	TRY(process_events_open(&sampler->events, options->period_ns, options->cgroup_fd,
-				bpf_program__fd(find_program(sampler, "on_sample"))));
+	TRY(attach_to(sampler, "sched_process_fork", "on_fork", &sampler->fork_link));
+	int program_fd;
+	TRY(find_program(sampler, "on_sample", &program_fd));
+	TRY(process_events_open(&sampler->events, options->period_ns, options->cgroup_fd, program_fd));
 	return wake_on_each(sampler, &sampler->events.rings);
 }
 
 struct error *sampler_new(const struct sampler_options *options, struct sampler **result)
 {
 	CLEANUP(sampler_freep) struct sampler *sampler = NEW(struct sampler);
-	sampler->wake_fd = -1;
+	sampler->wake_fd = sampler->fork_link = sampler->switch_link = sampler->wakeup_link = sampler->exit_link = -1;
+	sampler->wanted_stages = 1u << STAGE_NATIVE | 1u << STAGE_SEND;
+	sampler->has_given_btf = options->btf_path;
 	sampler->cgroup_fd = options->cgroup_fd < 0 ? -1 : fcntl(options->cgroup_fd, F_DUPFD_CLOEXEC, 0);
 	sampler->detail_period_ns = options->detail_period_ns;
 	sampler->features = kernel_features_probe();
@@ -226,14 +245,14 @@ void sampler_free(struct sampler *sampler)
 	sampling_clock_release(&sampler->detail_clock);
 	closep(&sampler->wake_fd);
 	closep(&sampler->cgroup_fd);
-	bpf_link__destroy(sampler->exit_link);
-	bpf_link__destroy(sampler->fork_link);
-	bpf_link__destroy(sampler->switch_link);
-	bpf_link__destroy(sampler->wakeup_link);
+	closep(&sampler->exit_link);
+	closep(&sampler->fork_link);
+	closep(&sampler->switch_link);
+	closep(&sampler->wakeup_link);
 	ring_buffer__free(sampler->ring);
 	perf_output_release(&sampler->output);
 	shared_arrays_release(&sampler->shared);
-	bpf_object__close(sampler->object);
+	program_set_release(&sampler->programs);
 	free(sampler);
 }
 
@@ -277,8 +296,23 @@ void sampler_drain(struct sampler *sampler)
 	sampler_apply_control(sampler);
 }
 
-bool sampler_publish(struct sampler *sampler, pid_t pid, const struct process_entry *entry)
+/* A stage that is missing from its chain would lose the whole stack. */
+static bool want_stages(struct sampler *sampler, uint32_t stages)
 {
+	CLEANUP(error_freep) struct error *error = chain_stages(sampler, CHAIN_OF_SAMPLES, stages);
+	if (!error && sampler_follows_waits(sampler))
+		error = chain_stages(sampler, CHAIN_OF_WAITS, stages);
+	sampler->wanted_stages |= error ? 0 : stages;
+	sampler->refused_stages += error != NULL;
+	return !error;
+}
+
+bool sampler_publish(struct sampler *sampler, pid_t pid, struct process_entry *entry)
+{
+	if (entry->python_runtime && !want_stages(sampler, 1u << STAGE_FIND_PYTHON | 1u << STAGE_PYTHON))
+		entry->python_runtime = 0;
+	if (entry->stepper && !want_stages(sampler, 1u << (STAGE_SEND + entry->stepper)))
+		entry->stepper = 0;
 	return !bpf_map_update_elem(sampler->processes_fd, &pid, entry, BPF_ANY);
 }
 
@@ -318,18 +352,17 @@ struct error *sampler_follow_waits(struct sampler *sampler)
 	if (sampler->control->all_waits && sampler->lacks_cgroup)
 		return error_new(ERROR_UNSUPPORTED,
 				 "--off-cpu cannot be confined to a cgroup v1 folder; give one of cgroup2, or a --pid");
-	sampler->wakeup_link = sampler->wakeup_link ?: bpf_program__attach(find_program(sampler, "on_wakeup"));
-	sampler->exit_link = sampler->exit_link ?: bpf_program__attach(find_program(sampler, "on_end"));
-	if (sampler->wakeup_link && sampler->exit_link && !sampler->switch_link)
-		sampler->switch_link = bpf_program__attach(find_program(sampler, "on_switch"));
-	return sampler->switch_link ? NULL : error_errno(errno, "cannot attach to the scheduler's tracepoints");
+	TRY(chain_stages(sampler, CHAIN_OF_WAITS, sampler->wanted_stages));
+	TRY(attach_to(sampler, "sched_wakeup", "on_wakeup", &sampler->wakeup_link));
+	TRY(attach_to(sampler, "sched_process_exit", "on_end", &sampler->exit_link));
+	return attach_to(sampler, "sched_switch", "on_switch", &sampler->switch_link);
 }
 
 void sampler_ignore_waits(struct sampler *sampler)
 {
-	bpf_link__destroy(TAKE(sampler->switch_link));
-	bpf_link__destroy(TAKE(sampler->wakeup_link));
-	bpf_link__destroy(TAKE(sampler->exit_link));
+	closep(&sampler->switch_link);
+	closep(&sampler->wakeup_link);
+	closep(&sampler->exit_link);
 	uint32_t thread;
 	for (size_t i = 0; i < WAITING_MAX_THREADS && !bpf_map_get_next_key(sampler->waits_fd, NULL, &thread); i++)
 		bpf_map_delete_elem(sampler->waits_fd, &thread);
@@ -337,9 +370,10 @@ void sampler_ignore_waits(struct sampler *sampler)
 
 static struct error *mark_detailed(struct sampler *sampler, pid_t pid)
 {
+	int program_fd;
+	TRY(find_program(sampler, "on_detail", &program_fd));
 	if (!sampler->detail_clock.count)
-		TRY(sampling_clock_open(&sampler->detail_clock, sampler->detail_period_ns, sampler->cgroup_fd,
-					bpf_program__fd(find_program(sampler, "on_detail"))));
+		TRY(sampling_clock_open(&sampler->detail_clock, sampler->detail_period_ns, sampler->cgroup_fd, program_fd));
 	if (!bpf_map_update_elem(sampler->detailed_fd, &pid, &(uint8_t){ 1 }, BPF_NOEXIST))
 		sampler->control->detailed_count++;
 	else if (errno != EEXIST)
@@ -409,9 +443,9 @@ static void read_waits_in_batches(struct sampler *sampler, wait_list *waits)
 
 void sampler_read_waits(struct sampler *sampler, wait_list *waits)
 {
-	if (sampler->switch_link && sampler->features.lacks_batches)
+	if (sampler_follows_waits(sampler) && sampler->features.lacks_batches)
 		read_waits_singly(sampler, waits);
-	else if (sampler->switch_link)
+	else if (sampler_follows_waits(sampler))
 		read_waits_in_batches(sampler, waits);
 }
 

@@ -6,6 +6,7 @@
 #include "collect/kernel_features.h"
 #include "collect/perf_output.h"
 #include "collect/process_events.h"
+#include "collect/program_set.h"
 #include "collect/shared_arrays.h"
 
 struct sampler_options {
@@ -16,6 +17,7 @@ struct sampler_options {
 	int (*on_record)(void *context, void *record, size_t size);
 	void *context;
 	const char *btf_path; /* NULL for the kernel's own types */
+	bool loads_all;	      /* programs at once */
 };
 
 /* The unwind tables, in memory that BPF reads. */
@@ -31,14 +33,16 @@ struct sampler {
 	struct table_memory tables;
 	struct process_events events;
 	int wake_fd; /* readable when sampler_drain() should not wait for its timer */
+	uint64_t refused_stages; /* times that a process was published without its runtime; the caller's to reset */
 
 	struct kernel_features features;
 	struct shared_arrays shared;
 	struct sampler_tally *tally;
 	uint8_t *targets; /* by pid; only with `only_targets` */
-	bool lacks_cgroup;
-	struct bpf_object *object;
-	struct bpf_link *fork_link, *switch_link, *wakeup_link, *exit_link;
+	bool lacks_cgroup, has_given_btf;
+	struct program_set programs;
+	uint32_t wanted_stages, chained_stages[2]; /* as bits; of samples, and of waits */
+	int fork_link, switch_link, wakeup_link, exit_link; /* descriptors; negative while not attached */
 	struct ring_buffer *ring; /* or, if NULL: */
 	struct perf_output output;
 	int processes_fd, known_codes_fd, known_sites_fd, waits_fd, watched_fd, detailed_fd;
@@ -59,8 +63,11 @@ void sampler_mark_target(struct sampler *sampler, pid_t pid);
 bool sampler_is_target(struct sampler *sampler, pid_t pid);
 
 void sampler_drain(struct sampler *sampler);
-/* False if the map is full: that process's stacks then go on being copied. */
-bool sampler_publish(struct sampler *sampler, pid_t pid, const struct process_entry *entry);
+/*
+ * Loads the programs for its runtimes, and takes out of the entry any whose program is refused. False if the map is
+ * full: that process's stacks then go on being copied.
+ */
+bool sampler_publish(struct sampler *sampler, pid_t pid, struct process_entry *entry);
 void sampler_withdraw(struct sampler *sampler, pid_t pid);
 void sampler_withdraw_all(struct sampler *sampler);
 /* BPF gives each forked child an entry, even one that we never hear of: its events are lost, or it left the cgroup. */
@@ -72,6 +79,10 @@ typedef VEC(struct wait_record) wait_list;
 
 /* Hooks into exits and the scheduler, which costs every context switch a little, so it is not done until needed. */
 struct error *sampler_follow_waits(struct sampler *sampler);
+static inline bool sampler_follows_waits(const struct sampler *sampler)
+{
+	return sampler->switch_link >= 0;
+}
 /* Unhooks again, and forgets the waits that are open. */
 void sampler_ignore_waits(struct sampler *sampler);
 /* Moves a process to the faster clock, or back. While it is there, the waits of all its threads count as watched. */

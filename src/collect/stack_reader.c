@@ -16,7 +16,7 @@ struct record_parts {
 void stack_reader_release(struct stack_reader *reader)
 {
 	python_codes_release(&reader->codes);
-	kernel_symbols_release(&reader->kernel);
+	kernel_names_release(&reader->kernel);
 }
 
 static size_t frame_bytes(const struct sample_record *record)
@@ -147,7 +147,7 @@ static size_t locate_python(struct stack_reader *reader, const struct python_ite
 static size_t count_tracing_frames(struct stack_reader *reader, const uint64_t *kernel, size_t count)
 {
 	for (size_t i = 0; i < MIN(count, TRACING_MAX_FRAMES); i++)
-		if (!strcmp(kernel_symbols_name(&reader->kernel, kernel[i] - 1) ?: "", "__schedule"))
+		if (!strcmp(kernel_names_find(&reader->kernel, kernel[i] - 1) ?: "", "__schedule"))
 			return i;
 	return 0;
 }

@@ -16,7 +16,7 @@ struct stack_reader {
 	bool merges_leaves;
 
 	struct python_codes codes;
-	struct kernel_symbols kernel;
+	struct kernel_names kernel;
 	struct native_stack stack;
 	struct located_frame native[NATIVE_MAX_FRAMES];
 	uint32_t named[WEAVE_MAX_FRAMES];

@@ -46,6 +46,8 @@ static struct error *start_command(struct session *session, const struct record_
 	CLEANUP(error_freep) struct error *no_shim = preloading_prepare(&preloading, host);
 	TRY(fork_command(session, options->command, &preloading));
 	struct cpu_options cpu = options->cpu;
+	/* A command may be over before a program that it needs has been loaded. */
+	cpu.loads_all = true;
 	cpu.pid = session->child.pid;
 	CLEANUP(error_freep)
 	struct error *no_bpf = options->without_bpf ? NULL : collector_sample_cpu(session->collector, &cpu);
