@@ -97,9 +97,11 @@ bool process_runtimes_update(struct processes *processes, struct process *proces
 	vec_each(instance, &process->runtimes.instances)
 		has_changed |= describe(*instance, process);
 	vec_each(mapping, &process->space.mappings) {
-		if (!mapping->backing->module && runtime_may_be_in(mapping->backing->path))
+		struct backing *backing = mapping->backing;
+		backing->is_passed_over = backing->is_passed_over || (!backing->module && !runtime_may_be_in(backing->path));
+		if (!backing->module && !backing->is_passed_over)
 			process_module(processes, process, mapping);
-		if (mapping->backing->module)
+		if (backing->module)
 			has_changed |= process_runtimes_notice(processes, process, mapping);
 	}
 	process->runtimes.described_ns = clock_monotonic_ns();

@@ -132,10 +132,11 @@ static bool cover_described(void *context, struct code_range range, const struct
 	return builder->done < builder->chunk.end && ++builder->visits < CHUNK_MAX_VISITS;
 }
 
-static void build_rows(struct chunk_builder *builder, const struct eh_frame *frame)
+static void build_rows(struct chunk_builder *builder, struct elf_frames *frames)
 {
+	const struct eh_frame *frame = &frames->frame;
 	uint64_t read_bytes = 0;
-	for (uint32_t position = eh_frame_search(frame, builder->chunk.start); position < frame->count; position++) {
+	for (uint32_t position = elf_frames_search(frames, builder->chunk.start); position < frame->count; position++) {
 		struct code_range function;
 		uint64_t entry;
 		if (++builder->visits >= CHUNK_MAX_VISITS || read_bytes > 4 * EH_FRAME_MAX_ENTRY_BYTES)
@@ -178,7 +179,7 @@ static void load_chunk(struct unwind_tables *tables, struct module *module, uint
 	/* Only the loader's `_start` goes undescribed. Another library's entry point is often just its first byte. */
 	if (text_starts_with(text_base_name(module->path), "ld-"))
 		builder.entry_point = eh_frame_entry_point(&frames.frame, module->elf.entry_point);
-	build_rows(&builder, &frames.frame);
+	build_rows(&builder, &frames);
 	store_rows(&builder, slot);
 	vec_release(&builder.rows);
 }

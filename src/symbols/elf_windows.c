@@ -1,6 +1,6 @@
 #include "symbols/elf_windows.h"
 
-#define WINDOW_BYTES 8192
+#define WINDOW_BYTES 4096
 
 static bool fill_window(const struct elf_file *elf, struct elf_window *window, uint64_t address, size_t size)
 {

@@ -129,7 +129,7 @@ static uint64_t described_start(struct module *module, uint64_t address)
 	elf_frames_open(&frames, &module->elf, &module->frame_index);
 	struct code_range range;
 	uint64_t entry;
-	bool is_found = eh_frame_function(&frames.frame, eh_frame_search(&frames.frame, address), &range, &entry);
+	bool is_found = eh_frame_function(&frames.frame, elf_frames_search(&frames, address), &range, &entry);
 	return is_found && range.start <= address && address < range.end ? range.start : address;
 }
 

@@ -9,8 +9,10 @@
 #define ENTRIES_AT_ONCE 1024
 #define NAME_MAX_BYTES 8192
 #define MAX_ALIASES 8
-/* Python's exports are a few thousand, and each variable looked at costs a read. */
 #define MAX_VARIABLES_SEARCHED 65536
+#define NAMES_AT_ONCE_BYTES 16384
+#define DIGIT_BITS 11
+#define DIGITS 3
 
 struct entry_reader {
 	int fd;
@@ -31,19 +33,25 @@ static const Elf64_Sym *next_entry(struct entry_reader *reader)
 	return &reader->entries[at % ENTRIES_AT_ONCE];
 }
 
-/* A radix sort: qsort took most of the time that loading libtorch's 300,000 functions did. */
-static void sort_by_address(struct function_symbol *functions, size_t count)
+static uint32_t digit_of(uint32_t address, unsigned place)
 {
-	CLEANUP(freep) struct function_symbol *spare = memory_resize(NULL, count, sizeof(*spare));
-	for (unsigned pass = 0; pass < 4; pass++) {
-		struct function_symbol *from = pass % 2 ? spare : functions, *to = pass % 2 ? functions : spare;
-		size_t starts[257] = { 0 };
+	return address >> place * DIGIT_BITS & ((1u << DIGIT_BITS) - 1);
+}
+
+/* A radix sort, which spoils `from`. qsort took most of the time that loading libtorch's 300,000 functions did. */
+static void sort_by_address(struct function_symbol *from, struct function_symbol *to, size_t count)
+{
+	_Static_assert(DIGITS % 2 && DIGITS * DIGIT_BITS >= 32, "the last pass must end in `to`");
+	uint32_t starts[DIGITS][(1u << DIGIT_BITS) + 1] = { 0 };
+	for (size_t i = 0; i < count; i++)
+		for (unsigned place = 0; place < DIGITS; place++)
+			starts[place][digit_of(from[i].address, place) + 1]++;
+	for (unsigned place = 0; place < DIGITS; place++) {
+		for (size_t digit = 1; digit < 1u << DIGIT_BITS; digit++)
+			starts[place][digit] += starts[place][digit - 1];
+		struct function_symbol *in = place % 2 ? to : from, *out = place % 2 ? from : to;
 		for (size_t i = 0; i < count; i++)
-			starts[(from[i].address >> pass * 8 & 0xff) + 1]++;
-		for (size_t digit = 1; digit < 256; digit++)
-			starts[digit] += starts[digit - 1];
-		for (size_t i = 0; i < count; i++)
-			to[starts[from[i].address >> pass * 8 & 0xff]++] = from[i];
+			out[starts[place][digit_of(in[i].address, place)]++] = in[i];
 	}
 }
 
@@ -51,17 +59,16 @@ void symbol_table_load(struct symbol_table *table, int fd, const struct elf_symb
 {
 	*table = (struct symbol_table){ .source = *source };
 	struct entry_reader reader = { .fd = fd, .source = source };
+	CLEANUP(vec_release) VEC(struct function_symbol) found = { 0 };
 	for (const Elf64_Sym *entry; (entry = next_entry(&reader));) {
 		int type = ELF64_ST_TYPE(entry->st_info);
 		if ((type == STT_FUNC || type == STT_GNU_IFUNC) && entry->st_shndx != SHN_UNDEF && entry->st_size &&
 		    (entry->st_value | entry->st_size) <= UINT32_MAX)
-			vec_push(&table->functions,
-				 (struct function_symbol){ entry->st_value, entry->st_size, entry->st_name });
+			vec_push(&found, (struct function_symbol){ entry->st_value, entry->st_size, entry->st_name });
 	}
-	table->functions.capacity = table->functions.count;
-	table->functions.items =
-		memory_resize(table->functions.items, table->functions.count, sizeof(struct function_symbol));
-	sort_by_address(table->functions.items, table->functions.count);
+	table->functions.capacity = table->functions.count = found.count;
+	table->functions.items = memory_resize(NULL, found.count, sizeof(struct function_symbol));
+	sort_by_address(found.items, table->functions.items, found.count);
 }
 
 void symbol_table_release(struct symbol_table *table)
@@ -90,12 +97,14 @@ const struct function_symbol *symbol_table_find(const struct symbol_table *table
 
 static char *read_name(int fd, const struct elf_symbols *source, uint32_t name)
 {
-	char text[NAME_MAX_BYTES + 1] = "";
+	char text[NAME_MAX_BYTES + 1];
+	*text = 0;
 	/* Most names are short. */
-	for (size_t size = 256; name < source->names_size; size = NAME_MAX_BYTES) {
+	for (size_t size = 512; name < source->names_size; size = NAME_MAX_BYTES) {
 		size_t wanted = MIN(size, source->names_size - name);
 		if (!file_read_at(fd, text, wanted, source->names_offset + name))
 			return NULL;
+		text[wanted] = 0;
 		if (size == NAME_MAX_BYTES || memchr(text, 0, wanted))
 			break;
 	}
@@ -123,18 +132,41 @@ char *symbol_table_name(const struct symbol_table *table, int fd, const struct f
 	return best;
 }
 
-void symbol_visit_variables(int fd, const struct elf_symbols *source, symbol_visitor *visit, void *context)
+static int compare_names(const void *left, const void *right)
+{
+	return COMPARE(((const Elf64_Sym *)left)->st_name, ((const Elf64_Sym *)right)->st_name);
+}
+
+/* Visits the first of the variables, and those whose names come in the same read. Returns how many, or 0 to stop. */
+static size_t visit_some(int fd, const struct elf_symbols *source, const Elf64_Sym *variables, size_t count,
+			 symbol_visitor *visit, void *context)
+{
+	char names[NAMES_AT_ONCE_BYTES + 1];
+	size_t first = variables->st_name, taken = 1;
+	while (taken < count && variables[taken].st_name - first <= NAMES_AT_ONCE_BYTES - VARIABLE_NAME_MAX_BYTES)
+		taken++;
+	size_t size = MIN(variables[taken - 1].st_name - first + VARIABLE_NAME_MAX_BYTES, source->names_size - first);
+	if (!file_read_at(fd, names, size, source->names_offset + first))
+		return 0;
+	names[size] = 0;
+	for (const Elf64_Sym *variable = variables; variable < variables + taken; variable++)
+		if (!visit(context, names + (variable->st_name - first), variable->st_value, variable->st_size))
+			return 0;
+	return taken;
+}
+
+void symbol_visit_variables(int fd, const struct elf_symbols *source, uint64_t size_bytes, symbol_visitor *visit,
+			    void *context)
 {
 	struct entry_reader reader = { .fd = fd, .source = source };
-	size_t searched = 0;
-	for (const Elf64_Sym *entry; searched < MAX_VARIABLES_SEARCHED && (entry = next_entry(&reader));) {
-		if (ELF64_ST_TYPE(entry->st_info) != STT_OBJECT || entry->st_shndx == SHN_UNDEF)
-			continue;
-		searched++;
-		CLEANUP(freep) char *name = read_name(fd, source, entry->st_name);
-		if (name && !visit(context, name, entry->st_value, entry->st_size))
-			return;
-	}
+	CLEANUP(vec_release) VEC(Elf64_Sym) variables = { 0 };
+	for (const Elf64_Sym *entry; variables.count < MAX_VARIABLES_SEARCHED && (entry = next_entry(&reader));)
+		if (ELF64_ST_TYPE(entry->st_info) == STT_OBJECT && entry->st_shndx != SHN_UNDEF &&
+		    entry->st_name < source->names_size && (!size_bytes || entry->st_size == size_bytes))
+			vec_push(&variables, *entry);
+	vec_sort(&variables, compare_names);
+	for (size_t done = 0, taken = 1; taken && done < variables.count; done += taken)
+		taken = visit_some(fd, source, variables.items + done, variables.count - done, visit, context);
 }
 
 struct wanted_variable {
@@ -153,9 +185,9 @@ static bool take_if_wanted(void *context, const char *name, uint64_t address, ui
 uint64_t symbol_find_sized_variable(const struct elf_file *elf, const char *name, uint64_t *size_bytes)
 {
 	struct wanted_variable wanted = { .name = name };
-	symbol_visit_variables(elf->fd, &elf->dynsym, take_if_wanted, &wanted);
+	symbol_visit_variables(elf->fd, &elf->dynsym, 0, take_if_wanted, &wanted);
 	if (!wanted.address)
-		symbol_visit_variables(elf->fd, &elf->symtab, take_if_wanted, &wanted);
+		symbol_visit_variables(elf->fd, &elf->symtab, 0, take_if_wanted, &wanted);
 	if (wanted.address)
 		*size_bytes = wanted.size_bytes;
 	return wanted.address;

@@ -45,23 +45,19 @@ struct search {
 	struct node_image *image;
 };
 
-static bool take_bytecode_sizes(void *context, const char *name, uint64_t address, uint64_t size)
+static void read_bytecode_sizes(const struct elf_file *elf, struct node_image *image)
 {
-	struct search *search = context;
-	struct node_image *image = search->image;
-	if (!strcmp(name, BYTECODE_SIZES) && size <= sizeof(image->bytecode_sizes) &&
-	    elf_read_at(search->elf, address, image->bytecode_sizes, size))
+	uint64_t size = 0, address = symbol_find_sized_variable(elf, BYTECODE_SIZES, &size);
+	if (address && size <= sizeof(image->bytecode_sizes) && elf_read_at(elf, address, image->bytecode_sizes, size))
 		image->bytecode_count = size / V8_OPERAND_SCALES;
-	return !image->bytecode_count;
 }
 
 static bool take_variable(void *context, const char *name, uint64_t address, uint64_t size)
 {
 	struct search *search = context;
-	for (size_t i = 0; size == sizeof(uint32_t) && i < V8_CONSTANT_COUNT; i++)
+	for (size_t i = 0; i < V8_CONSTANT_COUNT; i++)
 		if (!strcmp(name, variables[i]))
 			elf_read_at(search->elf, address, &search->image->constants[i], size);
-	take_bytecode_sizes(context, name, address, size);
 	return true;
 }
 
@@ -92,7 +88,7 @@ bool node_recognise(struct module *module, struct module_runtime *found)
 	struct node_image image = { 0 };
 	struct search search = { elf, &image };
 	if (module->has_elf && is_large(elf))
-		symbol_visit_variables(elf->fd, &elf->dynsym, take_variable, &search);
+		symbol_visit_variables(elf->fd, &elf->dynsym, sizeof(*image.constants), take_variable, &search);
 	uint32_t major = image.constants[V8_MAJOR], minor = image.constants[V8_MINOR];
 	if (!major)
 		return false;
@@ -103,8 +99,7 @@ bool node_recognise(struct module *module, struct module_runtime *found)
 	found->is_supported = is_supported(&image);
 	if (!found->is_supported)
 		return true;
-	if (!image.bytecode_count)
-		symbol_visit_variables(elf->fd, &elf->symtab, take_bytecode_sizes, &search);
+	read_bytecode_sizes(elf, &image);
 	found->image = memcpy(NEW(struct node_image), &image, sizeof(image));
 	found->free_image = free;
 	return true;
