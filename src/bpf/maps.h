@@ -43,8 +43,9 @@ DEFINE_SHARED(targets, PID_LIMIT / TARGET_BLOCK_PIDS, TARGET_BLOCK_PIDS);
 DEFINE_SHARED(directory, DIRECTORY_SLOTS, sizeof(struct directory_slot));
 DEFINE_SHARED(rows, ROW_BLOCKS, BLOCK_ROWS * sizeof(struct table_row));
 DEFINE_SHARED(rules, TABLE_RULES, sizeof(struct unwind_rule));
+DEFINE_SHARED(known_codes, KNOWN_CODE_SETS, sizeof(struct known_codes));
 DEFINE_MAP(processes, BPF_MAP_TYPE_HASH, PUBLISHED_MAX_PROCESSES, 4, sizeof(struct process_entry), 0);
-DEFINE_MAP(known_codes, BPF_MAP_TYPE_LRU_HASH, PYTHON_KNOWN_CODES, 8, 1, 0);
+DEFINE_MAP(recent_rules, BPF_MAP_TYPE_ARRAY, RECENT_RULES, 4, sizeof(uint64_t), 0);
 DEFINE_MAP(scratches, BPF_MAP_TYPE_PERCPU_ARRAY, 1, 4, sizeof(struct scratch), 0);
 DEFINE_MAP(code_scratches, BPF_MAP_TYPE_PERCPU_ARRAY, 1, 4, sizeof(struct python_code_record), 0);
 DEFINE_MAP(stages, BPF_MAP_TYPE_PROG_ARRAY, STAGE_COUNT, 4, 4, 0);
@@ -72,6 +73,31 @@ UNWIND_INLINE void *element(void *map, uint32_t index)
 #define OPAQUE(value) __asm__ volatile("" : "+r"(value))
 /* Makes the compiler load from the scratch again, rather than carry a value round a loop. */
 #define FORGET_MEMORY() __asm__ volatile("" ::: "memory")
+
+UNWIND_INLINE bool is_code_known(uint64_t key)
+{
+	const struct known_codes *set = element(&known_codes, known_code_set(key));
+	uint64_t is_new = 1ull << 63;
+#pragma unroll
+	for (int way = 0; set && way < KNOWN_CODE_WAYS; way++) {
+		/* Its top bit is set unless it is 0. A branch for each way would multiply the verifier's paths. */
+		uint64_t difference = set->keys[way] ^ key, negated = -difference;
+		OPAQUE(negated);
+		is_new &= difference | negated;
+	}
+	return !is_new;
+}
+
+UNWIND_INLINE void mark_code_known(uint64_t key)
+{
+	volatile struct known_codes *set = element(&known_codes, known_code_set(key));
+	if (!set)
+		return;
+#pragma unroll
+	for (int way = KNOWN_CODE_WAYS - 1; way; way--)
+		set->keys[way] = set->keys[way - 1];
+	set->keys[0] = key;
+}
 
 UNWIND_INLINE void push_words(struct scratch *scratch, uint64_t first, uint64_t second)
 {

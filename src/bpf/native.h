@@ -29,27 +29,47 @@ UNWIND_INLINE bool unwind_is_code(struct unwind_memory *memory, uint64_t address
 	return find_mapping(memory->process, address);
 }
 
+/* TABLE_RULES, which is no rule, if the chunk is not loaded. */
+UNWIND_INLINE uint64_t search_tables(uint64_t position)
+{
+	const volatile uint64_t *slot = element(&directory, position >> CHUNK_BITS);
+	if (!slot)
+		return TABLE_RULES;
+	/* A struct directory_slot, in one load: Arm may reorder two. */
+	uint64_t both = *slot;
+	uint32_t count = both >> 32, first = (uint32_t)both;
+	const struct table_row *block = element(&rows, first / BLOCK_ROWS);
+	return count && block ? table_find_rule(block, first, count, position % CHUNK_BYTES) : TABLE_RULES;
+}
+
+/*
+ * The workload empties the caches between samples, so a search waits for memory five or six times. Callers come back
+ * again and again, and their rules are remembered in words that hold position, age and rule, which no CPU can tear.
+ */
+UNWIND_INLINE uint64_t rule_at(uint64_t position, uint16_t tables_age)
+{
+	uint64_t tag = (position << 16 | tables_age) * TABLE_RULES;
+	volatile uint64_t *recent = element(&recent_rules, (position * 0x9e3779b97f4a7c15 >> 32) * RECENT_RULES >> 32);
+	if (!recent)
+		return TABLE_RULES;
+	uint64_t rule = *recent ^ tag;
+	if (rule < TABLE_RULES)
+		return rule;
+	rule = search_tables(position);
+	if (rule < TABLE_RULES)
+		*recent = tag | rule;
+	return rule;
+}
+_Static_assert((uint64_t)DIRECTORY_SLOTS * CHUNK_BYTES * TABLE_RULES <= 1ull << 48, "a recent rule must fit its word");
+
 /* NULL if the collector has yet to load what this address needs. */
 UNWIND_INLINE const struct unwind_rule *find_rule(const struct process_entry *process, uint64_t address)
 {
 	const struct process_mapping *mapping = find_mapping(process, address);
 	if (!mapping)
 		return NULL;
-	uint32_t rule = 0;
-	if (mapping->table_page) {
-		uint64_t position = ((uint64_t)mapping->table_page << TABLE_PAGE_BITS) + (address - mapping->start);
-		const volatile uint64_t *slot = element(&directory, position >> CHUNK_BITS);
-		if (!slot)
-			return NULL;
-		/* A struct directory_slot, in one load: Arm may reorder two. */
-		uint64_t both = *slot;
-		uint32_t count = both >> 32, first = (uint32_t)both;
-		const struct table_row *block = element(&rows, first / BLOCK_ROWS);
-		if (!count || !block)
-			return NULL;
-		rule = table_find_rule(block, first, count, position % CHUNK_BYTES);
-	}
-	return element(&rules, rule);
+	uint64_t page = mapping->table_page;
+	return element(&rules, page ? rule_at((page << TABLE_PAGE_BITS) + (address - mapping->start), process->tables_age) : 0);
 }
 
 UNWIND_INLINE void mark_resume_point(struct scratch *scratch)

@@ -48,9 +48,8 @@ UNWIND_INLINE void define_code(void *context, const struct python_layout *layout
 	uint64_t words = (offsetof(struct python_code_record, lines) + size + 7) / sizeof(uint64_t);
 	OPAQUE(words);
 	/* Marked only once it is in the ring, so that no other CPU's sample can get there first. */
-	uint8_t mark = 1;
 	if (output(context, record, words * sizeof(uint64_t), false))
-		bpf_map_update_elem(&known_codes, &key, &mark, BPF_ANY);
+		mark_code_known(key);
 }
 
 /* Adds one item. False when the walk has ended. */
@@ -69,7 +68,7 @@ UNWIND_INLINE bool python_step(void *context, struct scratch *scratch, const str
 			scratch->sample.python_end = WALK_BROKEN;
 			return false;
 		}
-		if (!bpf_map_lookup_elem(&known_codes, &key))
+		if (!is_code_known(key))
 			define_code(context, &process->python_layout, key, &fields);
 		item.code = key;
 	}

@@ -18,9 +18,8 @@ UNWIND_INLINE bool runtime_read(struct unwind_memory *memory, uint64_t address, 
 
 UNWIND_INLINE void runtime_announce(struct unwind_memory *memory, uint64_t key)
 {
-	uint8_t mark = 1;
-	if (!bpf_map_lookup_elem(&known_codes, &key)) {
-		bpf_map_update_elem(&known_codes, &key, &mark, BPF_ANY);
+	if (!is_code_known(key)) {
+		mark_code_known(key);
 		memory->scratch->is_urgent = true;
 	}
 }

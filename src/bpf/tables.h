@@ -24,7 +24,10 @@
 #define PROCESS_MAPPING_BITS 7
 #define PROCESS_MAX_MAPPINGS (1u << PROCESS_MAPPING_BITS)
 #define PUBLISHED_MAX_PROCESSES 2048
-#define PYTHON_KNOWN_CODES 32768
+#define KNOWN_CODE_SETS 8192
+#define KNOWN_CODE_WAYS 4
+/* Few enough for the kernel to keep the map in its own large pages. */
+#define RECENT_RULES 4000
 
 #define WAITING_MAX_THREADS 16384
 #define WAIT_KNOWN_SITES 8192
@@ -62,9 +65,20 @@ struct process_entry {
 	struct python_layout python_layout;
 	uint64_t stepper; /* which of STEPPED_RUNTIMES, from 1; or 0 */
 	struct runtime_layout runtime_layout;
+	uint64_t tables_age; /* how often they had been emptied */
 	uint64_t mapping_count;
 	struct process_mapping mappings[PROCESS_MAX_MAPPINGS]; /* sorted; only those that stacks have gone through */
 };
+
+/* Keys of code that the collector has been told of, the latest first. One that drops out is merely told of again. */
+struct known_codes {
+	uint64_t keys[KNOWN_CODE_WAYS];
+};
+
+UNWIND_INLINE uint32_t known_code_set(uint64_t key)
+{
+	return (key * 0x9e3779b97f4a7c15 >> 32) % KNOWN_CODE_SETS;
+}
 
 struct wait_pace {
 	uint64_t window_ns;

@@ -42,7 +42,7 @@ static void forget_uses_if_too_many(struct process *process)
 
 void publisher_publish(struct publisher *publisher, struct process *process)
 {
-	struct process_entry entry = { .exec_id = process->notes.exec_id };
+	struct process_entry entry = { .exec_id = process->notes.exec_id, .tables_age = publisher->tables.age };
 	forget_uses_if_too_many(process);
 	process_runtimes_update(publisher->processes, process);
 	describe_runtimes(process, &entry);

@@ -93,7 +93,6 @@ static struct error *load(struct sampler *sampler, const struct sampler_options 
 		if (options->loads_all)
 			TRY(find_program(sampler, program->name, &(int){ 0 }));
 	sampler->processes_fd = bpf_map__fd(find_map(sampler, "processes"));
-	sampler->known_codes_fd = bpf_map__fd(find_map(sampler, "known_codes"));
 	sampler->known_sites_fd = bpf_map__fd(find_map(sampler, "known_sites"));
 	sampler->waits_fd = bpf_map__fd(find_map(sampler, "waits"));
 	sampler->watched_fd = bpf_map__fd(find_map(sampler, "watched"));
@@ -110,6 +109,7 @@ static struct error *map_shared_memory(struct sampler *sampler)
 		{ "control", (void **)&sampler->control },  { "tally", (void **)&sampler->tally },
 		{ "targets", (void **)&sampler->targets },  { "directory", (void **)&sampler->tables.directory },
 		{ "rows", (void **)&sampler->tables.rows }, { "rules", (void **)&sampler->tables.rules },
+{ "known_codes", (void **)&sampler->known_codes },
 	};
 	sampler->shared.are_copies = sampler->features.lacks_mapped_arrays;
 	sampler->tables.shared = &sampler->shared;
@@ -344,7 +344,12 @@ void sampler_withdraw_ended(struct sampler *sampler)
 
 void sampler_forget_code(struct sampler *sampler, uint64_t key)
 {
-	bpf_map_delete_elem(sampler->known_codes_fd, &key);
+	struct known_codes *set = &sampler->known_codes[known_code_set(key)];
+	shared_arrays_load(&sampler->shared, set);
+	for (size_t way = 0; way < KNOWN_CODE_WAYS; way++)
+		if (set->keys[way] == key)
+			set->keys[way] = 0;
+	shared_arrays_store(&sampler->shared, set);
 }
 
 struct error *sampler_follow_waits(struct sampler *sampler)

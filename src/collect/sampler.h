@@ -38,6 +38,7 @@ struct sampler {
 	struct kernel_features features;
 	struct shared_arrays shared;
 	struct sampler_tally *tally;
+	struct known_codes *known_codes;
 	uint8_t *targets; /* by pid; only with `only_targets` */
 	bool lacks_cgroup, has_given_btf;
 	struct program_set programs;
@@ -45,7 +46,7 @@ struct sampler {
 	int fork_link, switch_link, wakeup_link, exit_link; /* descriptors; negative while not attached */
 	struct ring_buffer *ring; /* or, if NULL: */
 	struct perf_output output;
-	int processes_fd, known_codes_fd, known_sites_fd, waits_fd, watched_fd, detailed_fd;
+	int processes_fd, known_sites_fd, waits_fd, watched_fd, detailed_fd;
 	int cgroup_fd; /* its own copy, or -1 */
 	int64_t detail_period_ns;
 	sampling_clock detail_clock; /* open while some process is detailed */

@@ -36,7 +36,7 @@ void unwind_tables_empty(struct unwind_tables *tables)
 			shared_arrays_store(tables->memory.shared, slot);
 		}
 	}
-	*tables = (struct unwind_tables){ .memory = tables->memory };
+	*tables = (struct unwind_tables){ .memory = tables->memory, .age = tables->age + 1 };
 }
 
 /* The module's code, widened to whole chunks and to where its mapping may start. */

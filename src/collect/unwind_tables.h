@@ -13,6 +13,7 @@ struct unwind_tables {
 	struct map first_slots; /* by a module's serial number */
 	struct map rule_ids;	/* by hash */
 	uint32_t used_slots, used_rows, used_rules;
+	uint64_t age; /* how often they have been emptied */
 	/* Something did not fit. Rules are still found, the slow way, until unwind_tables_empty(). */
 	bool is_full;
 };
