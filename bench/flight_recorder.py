@@ -5,8 +5,8 @@ import subprocess
 import tempfile
 
 from launch_cost import LAUNCHES_PER_SECOND, STANDIN
+from agent_cost import server
 from measure import BUILD, KERNLIGHT, Cost, Result, Skipped, wait_for_cost, words
-from pytorch import server
 
 SECONDS = 30
 

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable
 
+import crowd
 import flamegraph
 import fleet
 import flight_recorder
@@ -10,6 +11,7 @@ import import_trace
 import launch_cost
 import metrics
 import metrics_only
+import python_slowdown
 import pytorch
 import runtimes
 import store
@@ -23,6 +25,8 @@ BENCHMARKS: dict[str, Callable[[], list[Result]]] = {
     "recording": pytorch.recording,
     "agent": pytorch.agent,
     "runtimes": runtimes.agent,
+    "crowd": crowd.agent,
+    "python-slowdown": python_slowdown.beside_py_spy,
     "unprivileged": unprivileged.slowdown,
     "flight-recorder": flight_recorder.cost,
     "metrics-only": metrics_only.cost,

@@ -7,8 +7,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from agent_cost import server
 from measure import BUILD, KERNLIGHT, Result, Skipped, wait_for_cost, words
-from pytorch import server
 
 SECONDS = 30
 GPUS = 8

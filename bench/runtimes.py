@@ -8,6 +8,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import agent_cost
 import pytorch
 from measure import BUILD, ROOT, Result, Skipped, words
 
@@ -51,7 +52,7 @@ def agent() -> list[Result]:
                               start_new_session=True) as shell:
             try:
                 assert shell.stdout and shell.stdout.readline(), "PyTorch prints once it is past its imports"
-                return pytorch.agent_cost(shell.pid, "six runtimes", EXPECTED)
+                return agent_cost.measure(shell.pid, "six runtimes", EXPECTED, agent_cost.Targets(0.5, 0.1, 64))
             finally:
                 children = Path(f"/proc/{shell.pid}/task/{shell.pid}/children").read_text().split()
                 os.killpg(shell.pid, signal.SIGKILL)
