@@ -81,7 +81,14 @@ static size_t character_size(const uint8_t *at, size_t left)
 
 static size_t valid_prefix(const char *text, size_t size)
 {
+	const uint64_t ones = 0x0101010101010101;
 	size_t at = 0, step;
+	/* Eight characters at a time, while none is NUL or beyond ASCII. */
+	for (uint64_t word; size - at >= sizeof(word); at += sizeof(word)) {
+		memcpy(&word, text + at, sizeof(word));
+		if ((word | (word - ones)) & ones << 7)
+			break;
+	}
 	while (at < size && (step = character_size((const uint8_t *)text + at, size - at)))
 		at += step;
 	return at;

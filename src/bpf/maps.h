@@ -6,6 +6,17 @@
 #include "bpf/tables.h"
 #include "unwind/python_walk.h"
 
+#define BLOCK_BYTES 512
+/* No block starts here, since its address has the bits of an offset cleared. */
+#define NO_BLOCK (BLOCK_BYTES / 2)
+
+/* The piece of the stopped thread's memory that was read last. A read costs the same for a word as for all of this. */
+struct memory_block {
+	uint64_t address;
+	uint64_t is_read;
+	uint8_t bytes[BLOCK_BYTES];
+};
+
 /*
  * Everything that changes lives here and not in registers. The verifier knows nothing of a map's contents, so all
  * paths through one turn of a loop look alike to it, and it checks each turn once.
@@ -22,6 +33,7 @@ struct scratch {
 	uint32_t word_count;
 	uint32_t has_guessed;
 	uint32_t search_rounds;
+	struct memory_block block;
 	struct sample_record sample;
 	uint64_t words[SAMPLE_MAX_WORDS];
 };
@@ -123,11 +135,29 @@ UNWIND_INLINE bool read_user(void *out, uint64_t size, uint64_t address)
 
 struct unwind_memory {
 	const struct process_entry *process;
-	struct scratch *scratch; /* only where a runtime steps */
+	struct scratch *scratch;
+	bool has_block; /* for reads that lie close together */
 };
 
-UNWIND_INLINE bool unwind_read(struct unwind_memory *memory __attribute__((unused)), uint64_t address, void *out,
-			       uint32_t size)
+/* An address that is not aligned gets a block that is not, so the value always lies within it. */
+UNWIND_INLINE bool read_from_block(struct memory_block *block, uint64_t address, void *out, uint32_t size)
 {
+	uint64_t offset = address & (BLOCK_BYTES - size);
+	if (block->address != address - offset) {
+		block->address = address - offset;
+		block->is_read = read_user(block->bytes, BLOCK_BYTES, address - offset);
+	}
+	FORGET_MEMORY();
+	if (size == sizeof(uint64_t))
+		*(uint64_t *)out = *(const uint64_t *)(block->bytes + offset);
+	else
+		*(uint8_t *)out = block->bytes[offset];
+	return block->is_read;
+}
+
+UNWIND_INLINE bool unwind_read(struct unwind_memory *memory, uint64_t address, void *out, uint32_t size)
+{
+	if (memory && memory->has_block && (size == sizeof(uint64_t) || size == 1))
+		return read_from_block(&memory->scratch->block, address, out, size);
 	return read_user(out, size, address);
 }

@@ -90,7 +90,7 @@ UNWIND_INLINE void push_native_frame(struct scratch *scratch)
 UNWIND_INLINE bool follow_rule(struct scratch *scratch, const struct process_entry *process,
 			       const struct unwind_rule *rule)
 {
-	struct unwind_memory memory = { process, NULL };
+	struct unwind_memory memory = { process, scratch, true };
 	if (rule->kind == RULE_NONE) {
 		mark_resume_point(scratch);
 		scratch->has_guessed = true;

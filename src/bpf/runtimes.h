@@ -37,7 +37,7 @@ UNWIND_INLINE void push_runtime_words(struct scratch *scratch)
 /* As native_step(). */
 UNWIND_INLINE bool runtime_step(struct scratch *scratch, const struct process_entry *process, runtime_stepper *step)
 {
-	struct unwind_memory memory = { process, scratch };
+	struct unwind_memory memory = { process, scratch, false };
 	push_native_frame(scratch);
 	scratch->frame_words = (struct runtime_words){ 0 };
 	const struct unwind_rule *rule = find_rule(process, unwind_address(&scratch->state));

@@ -75,6 +75,7 @@ UNWIND_INLINE int start_stack(void *context, void *chain, struct scratch *scratc
 	scratch->has_guessed = scratch->search_rounds = scratch->is_urgent = 0;
 	if (!has_user_stack)
 		return go_to(context, chain, STAGE_SEND);
+	scratch->block.address = NO_BLOCK;
 	load_registers(&scratch->state, &scratch->saved);
 	if (is_new_thread(scratch)) {
 		push_native_frame(scratch);

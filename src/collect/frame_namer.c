@@ -7,6 +7,7 @@
 void frame_namer_release(struct frame_namer *namer)
 {
 	map_release(&namer->native_frames);
+	map_release(&namer->module_strings);
 	map_release(&namer->python_frames);
 	map_release(&namer->kernel_frames);
 }
@@ -19,6 +20,16 @@ void frame_namer_use(struct frame_namer *namer, struct batch *batch)
 	namer->batch = batch;
 }
 
+static struct frame frame_in_module(struct frame_namer *namer, const struct module *module)
+{
+	uint64_t *ids = &map_put(&namer->module_strings, module->serial)->number;
+	if (!*ids) {
+		*ids = dictionary_string(&namer->batch->dictionary, module->path);
+		*ids |= (uint64_t)dictionary_string(&namer->batch->dictionary, module->elf.build_id) << 32;
+	}
+	return (struct frame){ .kind = FRAME_NATIVE, .file = (uint32_t)*ids, .build_id = *ids >> 32 };
+}
+
 uint32_t frame_namer_native(struct frame_namer *namer, struct module *module, uint64_t address)
 {
 	struct dictionary *dictionary = &namer->batch->dictionary;
@@ -26,10 +37,9 @@ uint32_t frame_namer_native(struct frame_namer *namer, struct module *module, ui
 		return dictionary_named_frame(dictionary, FRAME_NATIVE, "[unknown code]");
 	uint64_t *id = &map_put(&namer->native_frames, (uint64_t)module->serial << 32 | address)->number;
 	if (!*id) {
-		struct frame frame = { .kind = FRAME_NATIVE, .offset = address };
+		struct frame frame = frame_in_module(namer, module);
+		frame.offset = address;
 		frame.name = dictionary_string(dictionary, module_function(module, address)->name);
-		frame.file = dictionary_string(dictionary, module->path);
-		frame.build_id = dictionary_string(dictionary, module->elf.build_id);
 		*id = dictionary_frame(dictionary, &frame);
 	}
 	return *id;

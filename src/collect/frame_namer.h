@@ -11,6 +11,7 @@ struct frame_namer {
 	struct batch *batch;
 	uint8_t batch_id[BATCH_ID_BYTES];
 	struct map native_frames, python_frames, kernel_frames;
+	struct map module_strings; /* by serial number: the ids of its path and build id */
 	struct kernel_names *kernel; /* borrowed; needed only for kernel frames */
 };
 

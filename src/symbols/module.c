@@ -9,6 +9,7 @@
 
 /* When a module's cached names pass this, they are dropped and read again as needed. */
 #define FUNCTION_CACHE_BYTES (2u << 20)
+#define MAX_CACHED_ADDRESSES 12288
 
 static bool has_variable(void *elf, const char *name)
 {
@@ -59,12 +60,13 @@ static void forget_functions(struct module *module)
 	map_each(entry, &module->functions)
 		free(entry->value.pointer);
 	map_release(&module->functions);
+	map_release(&module->by_address);
 	module->function_bytes = 0;
 }
 
 size_t module_name_bytes(const struct module *module)
 {
-	return module->function_bytes + module->symbols.functions.count * sizeof(struct function_symbol);
+	return module->function_bytes + module->by_address.capacity * sizeof(struct map_entry) + module->symbols.functions.count * sizeof(struct function_symbol);
 }
 
 void module_forget_names(struct module *module)
@@ -144,25 +146,34 @@ static char *name_of(struct module *module, const struct function_symbol *symbol
 	return text_format("%s+0x%" PRIx64, text_base_name(module->path), start);
 }
 
+static struct function *read_function(struct module *module, const struct function_symbol *symbol, uint64_t address)
+{
+	uint64_t start = symbol ? symbol->address : described_start(module, address);
+	CLEANUP(freep) char *name = name_of(module, symbol, start);
+	size_t name_size = strlen(name) + 1;
+	struct function *function = memory_new(1, sizeof(*function) + name_size);
+	*function = (struct function){ .start = start };
+	memcpy(function->name, name, name_size);
+	module->function_bytes += sizeof(*function) + name_size + 2 * sizeof(struct map_entry);
+	return function;
+}
+
 const struct function *module_function(struct module *module, uint64_t address)
 {
 	module->was_named = true;
+	const struct function *known = map_pointer(&module->by_address, address);
+	if (known)
+		return known;
 	if (module->has_elf && !module->has_symbols)
 		load_symbols(module);
 	if (module->function_bytes > FUNCTION_CACHE_BYTES)
 		forget_functions(module);
+	if (module->by_address.count >= MAX_CACHED_ADDRESSES)
+		map_release(&module->by_address);
 	const struct function_symbol *symbol = symbol_table_find(&module->symbols, address);
 	/* With no symbol the start costs reads to find, so that answer is kept by the address asked for. */
 	union map_value *cached = map_put(&module->functions, symbol ? symbol->address : address);
-	if (!cached->pointer) {
-		uint64_t start = symbol ? symbol->address : described_start(module, address);
-		CLEANUP(freep) char *name = name_of(module, symbol, start);
-		size_t name_size = strlen(name) + 1;
-		struct function *function = memory_new(1, sizeof(*function) + name_size);
-		*function = (struct function){ .start = start };
-		memcpy(function->name, name, name_size);
-		module->function_bytes += sizeof(*function) + name_size + 2 * sizeof(struct map_entry);
-		cached->pointer = function;
-	}
-	return cached->pointer;
+	if (!cached->pointer)
+		cached->pointer = read_function(module, symbol, address);
+	return map_put(&module->by_address, address)->pointer = cached->pointer;
 }

@@ -54,6 +54,7 @@ struct module {
 	int debug_fd;
 	struct symbol_table symbols;
 	struct map functions; /* owns them */
+	struct map by_address; /* the same, by addresses that were asked for, which spares a search of the symbols */
 	size_t function_bytes;
 };
 
