@@ -51,7 +51,7 @@ def record_with_kernlight(pid: int, folder: Path) -> tuple[float, int]:
 
 
 def recording() -> list[Result]:
-    """Both record the same minute. The kernel's copying of stacks for perf is charged to the workload: it is left out."""
+    """Both record the same minute. The kernel's copying of stacks for perf is left out: the workload pays for it."""
     if not shutil.which("perf"):
         raise Skipped("perf is not installed")
     with tempfile.TemporaryDirectory() as name:
@@ -91,4 +91,5 @@ def first_whole_stack(pid: int) -> Result:
 
 def agent() -> list[Result]:
     with training() as pid:
-        return [first_whole_stack(pid), *agent_cost.measure(pid, "PyTorch", [b"at::"], agent_cost.Targets(0.1, 0.1, 64))]
+        targets = agent_cost.Targets(0.1, 0.1, 64)
+        return [first_whole_stack(pid), *agent_cost.measure(pid, "PyTorch", [b"at::"], targets)]

@@ -62,9 +62,11 @@ struct diagnosis check_sampling(struct examination *examination)
 	if (examination->failures)
 		return diagnosis_of(VERDICT_SKIPPED, "it needs what failed above");
 	CLEANUP(collector_freep) struct collector *collector = collector_new(&(struct collector_options){ 0 });
-	struct cpu_options itself = {
-		.frequency_hz = 1, .pid = getpid(), .allow_unsafe_kernel = true, .btf = examination->options->btf, .loads_all = true
-	};
+	struct cpu_options itself = { .frequency_hz = 1,
+				      .pid = getpid(),
+				      .allow_unsafe_kernel = true,
+				      .btf = examination->options->btf,
+				      .loads_all = true };
 	struct error *error = collector_sample_cpu(collector, &itself);
 	return error ? diagnosis_of_failure(error) : diagnosis_of(VERDICT_OK, "the BPF programs load and attach");
 }

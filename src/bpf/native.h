@@ -60,7 +60,7 @@ UNWIND_INLINE uint64_t rule_at(uint64_t position, uint16_t tables_age)
 		*recent = tag | rule;
 	return rule;
 }
-_Static_assert((uint64_t)DIRECTORY_SLOTS * CHUNK_BYTES * TABLE_RULES <= 1ull << 48, "a recent rule must fit its word");
+_Static_assert((uint64_t)DIRECTORY_SLOTS *CHUNK_BYTES *TABLE_RULES <= 1ull << 48, "a recent rule must fit its word");
 
 /* NULL if the collector has yet to load what this address needs. */
 UNWIND_INLINE const struct unwind_rule *find_rule(const struct process_entry *process, uint64_t address)
@@ -69,7 +69,8 @@ UNWIND_INLINE const struct unwind_rule *find_rule(const struct process_entry *pr
 	if (!mapping)
 		return NULL;
 	uint64_t page = mapping->table_page;
-	return element(&rules, page ? rule_at((page << TABLE_PAGE_BITS) + (address - mapping->start), process->tables_age) : 0);
+	return element(&rules,
+		       page ? rule_at((page << TABLE_PAGE_BITS) + (address - mapping->start), process->tables_age) : 0);
 }
 
 UNWIND_INLINE void mark_resume_point(struct scratch *scratch)

@@ -56,7 +56,8 @@ UNWIND_INLINE void define_code(void *context, const struct python_layout *layout
 UNWIND_INLINE bool python_step(void *context, struct scratch *scratch, const struct process_entry *process)
 {
 	struct python_item item;
-	enum python_step result = python_walk_step(&(struct unwind_memory){ process, scratch, true }, &process->python_layout, &scratch->python, &item);
+	enum python_step result = python_walk_step(&(struct unwind_memory){ process, scratch, true },
+						   &process->python_layout, &scratch->python, &item);
 	if (result != PYTHON_MORE) {
 		scratch->sample.python_end = result == PYTHON_DONE ? WALK_WHOLE : WALK_BROKEN;
 		return false;

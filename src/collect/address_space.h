@@ -11,7 +11,7 @@ struct backing {
 	uint64_t inode;
 	struct module *module; /* a reference; NULL until a stack goes through it */
 	pid_t failed_for;      /* `module` is a bare name, because this process gave no way to the file */
-	bool is_passed_over; /* no runtime wants it opened early */
+	bool is_passed_over;   /* no runtime wants it opened early */
 	char path[];	       /* or a name in brackets */
 };
 

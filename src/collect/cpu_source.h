@@ -14,7 +14,7 @@ struct cpu_options {
 	bool allow_unsafe_kernel;
 	const char *btf; /* a file or folder with the kernel's types, or NULL: see kernel_find_btf() */
 	bool all_waits;	 /* off-CPU time of every thread, and not only of those that launch GPU work */
-	bool loads_all; /* the BPF programs at once, and not each when it is first needed */
+	bool loads_all;	 /* the BPF programs at once, and not each when it is first needed */
 };
 
 struct cpu_source;

@@ -1,9 +1,9 @@
 /* Turns addresses and code objects into a batch's frames, and remembers the answers for as long as the batch lasts. */
 #pragma once
 
+#include "collect/kernel_names.h"
 #include "collect/python_code.h"
 #include "model/batch.h"
-#include "collect/kernel_names.h"
 #include "symbols/module.h"
 
 /* A zeroed one is ready. */
@@ -11,7 +11,7 @@ struct frame_namer {
 	struct batch *batch;
 	uint8_t batch_id[BATCH_ID_BYTES];
 	struct map native_frames, python_frames, kernel_frames;
-	struct map module_strings; /* by serial number: the ids of its path and build id */
+	struct map module_strings;   /* by serial number: the ids of its path and build id */
 	struct kernel_names *kernel; /* borrowed; needed only for kernel frames */
 };
 

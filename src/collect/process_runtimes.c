@@ -98,7 +98,8 @@ bool process_runtimes_update(struct processes *processes, struct process *proces
 		has_changed |= describe(*instance, process);
 	vec_each(mapping, &process->space.mappings) {
 		struct backing *backing = mapping->backing;
-		backing->is_passed_over = backing->is_passed_over || (!backing->module && !runtime_may_be_in(backing->path));
+		backing->is_passed_over =
+			backing->is_passed_over || (!backing->module && !runtime_may_be_in(backing->path));
 		if (!backing->module && !backing->is_passed_over)
 			process_module(processes, process, mapping);
 		if (backing->module)

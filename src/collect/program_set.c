@@ -52,8 +52,7 @@ int program_set_make_maps(struct program_set *set)
 	int result = bpf_object__load(set->object);
 	remove_handlers(set);
 	struct bpf_program *empty;
-	bpf_object__for_each_program(empty, set->object)
-		bpf_program__unload(empty);
+	bpf_object__for_each_program(empty, set->object) bpf_program__unload(empty);
 	return -result;
 }
 

@@ -106,10 +106,10 @@ static struct error *map_shared_memory(struct sampler *sampler)
 		const char *name;
 		void **start;
 	} shared[] = {
-		{ "control", (void **)&sampler->control },  { "tally", (void **)&sampler->tally },
-		{ "targets", (void **)&sampler->targets },  { "directory", (void **)&sampler->tables.directory },
-		{ "rows", (void **)&sampler->tables.rows }, { "rules", (void **)&sampler->tables.rules },
-{ "known_codes", (void **)&sampler->known_codes },
+		{ "control", (void **)&sampler->control },	   { "tally", (void **)&sampler->tally },
+		{ "targets", (void **)&sampler->targets },	   { "directory", (void **)&sampler->tables.directory },
+		{ "rows", (void **)&sampler->tables.rows },	   { "rules", (void **)&sampler->tables.rules },
+		{ "known_codes", (void **)&sampler->known_codes },
 	};
 	sampler->shared.are_copies = sampler->features.lacks_mapped_arrays;
 	sampler->tables.shared = &sampler->shared;
@@ -135,7 +135,8 @@ static struct error *chain_stages(struct sampler *sampler, enum chain chain, uin
 	for (uint32_t stage = 0; stage < STAGE_COUNT; stage++) {
 		if (!(stages & ~sampler->chained_stages[chain] & 1u << stage))
 			continue;
-		CLEANUP(freep) char *name = text_format("%s_%s", chain == CHAIN_OF_WAITS ? "wait" : "sample", names[stage]);
+		CLEANUP(freep)
+		char *name = text_format("%s_%s", chain == CHAIN_OF_WAITS ? "wait" : "sample", names[stage]);
 		int fd, map_fd = bpf_map__fd(find_map(sampler, chain == CHAIN_OF_WAITS ? "wait_stages" : "stages"));
 		TRY(find_program(sampler, name, &fd));
 		if (bpf_map_update_elem(map_fd, &stage, &fd, BPF_ANY))
@@ -378,7 +379,8 @@ static struct error *mark_detailed(struct sampler *sampler, pid_t pid)
 	int program_fd;
 	TRY(find_program(sampler, "on_detail", &program_fd));
 	if (!sampler->detail_clock.count)
-		TRY(sampling_clock_open(&sampler->detail_clock, sampler->detail_period_ns, sampler->cgroup_fd, program_fd));
+		TRY(sampling_clock_open(&sampler->detail_clock, sampler->detail_period_ns, sampler->cgroup_fd,
+					program_fd));
 	if (!bpf_map_update_elem(sampler->detailed_fd, &pid, &(uint8_t){ 1 }, BPF_NOEXIST))
 		sampler->control->detailed_count++;
 	else if (errno != EEXIST)

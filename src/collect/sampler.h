@@ -32,7 +32,7 @@ struct sampler {
 	struct sampler_control *control; /* follow each change with sampler_apply_control() */
 	struct table_memory tables;
 	struct process_events events;
-	int wake_fd; /* readable when sampler_drain() should not wait for its timer */
+	int wake_fd;		 /* readable when sampler_drain() should not wait for its timer */
 	uint64_t refused_stages; /* times that a process was published without its runtime; the caller's to reset */
 
 	struct kernel_features features;
@@ -42,9 +42,9 @@ struct sampler {
 	uint8_t *targets; /* by pid; only with `only_targets` */
 	bool lacks_cgroup, has_given_btf;
 	struct program_set programs;
-	uint32_t wanted_stages, chained_stages[2]; /* as bits; of samples, and of waits */
+	uint32_t wanted_stages, chained_stages[2];	    /* as bits; of samples, and of waits */
 	int fork_link, switch_link, wakeup_link, exit_link; /* descriptors; negative while not attached */
-	struct ring_buffer *ring; /* or, if NULL: */
+	struct ring_buffer *ring;			    /* or, if NULL: */
 	struct perf_output output;
 	int processes_fd, known_sites_fd, waits_fd, watched_fd, detailed_fd;
 	int cgroup_fd; /* its own copy, or -1 */

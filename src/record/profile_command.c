@@ -8,8 +8,8 @@ static bool tries_bpf(struct profile *profile)
 	const struct host_options *host = &profile->options->host;
 	if (!profile->options->may_use_bpf || !host->frequency_hz)
 		return false;
-	const struct cpu_options cpu = { host->frequency_hz, profile->session.child.pid, .btf = getenv("KERNLIGHT_BTF"), .loads_all = true,
-					 .all_waits = host->times_calls };
+	const struct cpu_options cpu = { host->frequency_hz, profile->session.child.pid, .btf = getenv("KERNLIGHT_BTF"),
+					 .loads_all = true, .all_waits = host->times_calls };
 	CLEANUP(error_freep) struct error *error = collector_sample_cpu(profile->session.collector, &cpu);
 	if (error)
 		log_info("sampling from inside the command, with no kernel frames: %s", error->message);

@@ -52,8 +52,9 @@ static uint64_t block_start(struct elf_frames *frames, uint32_t block, uint32_t 
 	const struct eh_frame *frame = &frames->frame;
 	int32_t *function = &frames->index->block_starts[block];
 	if (!*function)
-		elf_read_at(frames->windows.elf, frame->table + (uint64_t)block * block_rows * sizeof(struct eh_frame_row),
-			    function, sizeof(*function));
+		elf_read_at(frames->windows.elf,
+			    frame->table + (uint64_t)block * block_rows * sizeof(struct eh_frame_row), function,
+			    sizeof(*function));
 	return frame->base + *function;
 }
 

@@ -66,7 +66,8 @@ static void forget_functions(struct module *module)
 
 size_t module_name_bytes(const struct module *module)
 {
-	return module->function_bytes + module->by_address.capacity * sizeof(struct map_entry) + module->symbols.functions.count * sizeof(struct function_symbol);
+	return module->function_bytes + module->by_address.capacity * sizeof(struct map_entry) +
+	       module->symbols.functions.count * sizeof(struct function_symbol);
 }
 
 void module_forget_names(struct module *module)

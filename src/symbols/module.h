@@ -53,7 +53,7 @@ struct module {
 	int64_t named_ns; /* when the registry last found `was_named` set */
 	int debug_fd;
 	struct symbol_table symbols;
-	struct map functions; /* owns them */
+	struct map functions;  /* owns them */
 	struct map by_address; /* the same, by addresses that were asked for, which spares a search of the symbols */
 	size_t function_bytes;
 };

@@ -30,7 +30,8 @@ char *symbol_table_name(const struct symbol_table *table, int fd, const struct f
 /* Return false to stop. */
 typedef bool symbol_visitor(void *context, const char *name, uint64_t address, uint64_t size_bytes);
 /* Each variable that one table defines, in no fixed order. Unless `size_bytes` is 0, only those of that size. */
-void symbol_visit_variables(int fd, const struct elf_symbols *source, uint64_t size_bytes, symbol_visitor *visit, void *context);
+void symbol_visit_variables(int fd, const struct elf_symbols *source, uint64_t size_bytes, symbol_visitor *visit,
+			    void *context);
 /* The address of a variable that the file defines, or 0. */
 uint64_t symbol_find_variable(const struct elf_file *elf, const char *name);
 /* Leaves `size_bytes` alone if there is none. */
