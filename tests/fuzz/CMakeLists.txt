@@ -1,6 +1,5 @@
 # The targets, as the unit test replays them with the build's own compiler.
 file(GLOB target_sources CONFIGURE_DEPENDS *.c)
-list(FILTER target_sources EXCLUDE REGEX "/libfuzzer\\.c$")
 add_library(fuzz_targets STATIC EXCLUDE_FROM_ALL ${target_sources})
 target_link_libraries(fuzz_targets PUBLIC core)
 target_compile_options(fuzz_targets PRIVATE -Wno-unused-parameter)
@@ -19,7 +18,7 @@ set(patterns base/*.c model/*.c formats/*.c analysis/*.c query/*.c unwind/*.c sy
 	collect/placement.c kube/*.c net/address.c capture/orders.c server/service_pyroscope*.c store/*block.c
 	store/columns.c store/dictionary_chunk.c store/gatherer.c store/source.c store/s3_xml.c store/clickhouse_*.c)
 list(TRANSFORM patterns PREPEND ${CMAKE_SOURCE_DIR}/src/)
-file(GLOB watched_sources CONFIGURE_DEPENDS ${patterns})
+file(GLOB watched_sources CONFIGURE_DEPENDS ${patterns} libfuzzer/*.c)
 set(unreached assets otlp_sender otlp_headers capture_[a-z]* import remote confinement cubin_job cubin_lines index_job.*
 	index_build index_writer gpu_meter inference_s[a-z]* install_check.* kubectl pod_watch clickhouse_flush
 	clickhouse_intake clickhouse_upkeep clickhouse_schema)
@@ -31,7 +30,7 @@ set(sanitizers -fsanitize=fuzzer,address,undefined -fno-sanitize=pointer-overflo
 if(POLICY CMP0116)
 	cmake_policy(SET CMP0116 NEW)
 endif()
-foreach(source ${watched_sources} ${target_sources} ${CMAKE_CURRENT_SOURCE_DIR}/libfuzzer.c)
+foreach(source ${watched_sources} ${target_sources})
 	file(RELATIVE_PATH name ${CMAKE_SOURCE_DIR} ${source})
 	string(REPLACE / - name ${name})
 	set(object ${CMAKE_CURRENT_BINARY_DIR}/${name}.o)

@@ -76,8 +76,14 @@ def pytorch(folder):
 
 @target("formats/nsight.c")
 def nsight(folder):
-    path = traces.write_database(folder / "export", script="PRAGMA page_size = 512; VACUUM")
-    yield path.read_bytes()
+    """SQLite keeps a small number in few bytes, which no change of bytes makes large. So some are large already."""
+    def enlarged(row):
+        return [each + 2**61 if isinstance(each, int) and at < 2 else each for at, each in enumerate(row)]
+
+    tables = traces.NSIGHT_TABLES | {f"CUPTI_ACTIVITY_KIND_MEMSET({traces.WORK}, bytes)": [(1, 2, 2, 7, 9, 0, 2**61)]}
+    late = {name: list(map(enlarged, rows)) if "(start" in name else rows for name, rows in tables.items()}
+    for name, made in ("early", tables), ("late", late):
+        yield traces.write_database(folder / name, made, "PRAGMA page_size = 512; VACUUM").read_bytes()
 
 
 def expanded(batch):
