@@ -9,8 +9,11 @@
 #include "inject/kernel_names.h"
 
 #define NAME_CACHE_SLOTS 128
-/* The size that NVIDIA's samples use. */
+/* About the size that NVIDIA's samples use. */
 #define LEAST_BUFFER_BYTES 8192
+/* What is offered is this much short of a whole number of pages, by which a buffer is known as ours when it is back. */
+#define SIZE_STEP_BYTES 4096
+#define SIZE_MARK_BYTES 104
 #define FILLING_NS (FUTEX_SECOND_NS / 2)
 
 /* Good for one buffer only: after an unload, another name may take the address. */
@@ -54,9 +57,14 @@ size_t activity_choose_size(struct activity *activity)
 	size = size < LEAST_BUFFER_BYTES      ? LEAST_BUFFER_BYTES
 	       : size > ACTIVITY_BUFFER_BYTES ? ACTIVITY_BUFFER_BYTES
 					      : size;
-	size -= size % 8;
 	activity->offered_bytes = size;
-	return size;
+	return size - size % SIZE_STEP_BYTES - SIZE_MARK_BYTES;
+}
+
+/* Another user of CUPTI may have lent it. */
+static bool is_ours(const uint8_t *buffer, size_t size)
+{
+	return buffer && size < ACTIVITY_BUFFER_BYTES && (size + SIZE_MARK_BYTES) % SIZE_STEP_BYTES == 0;
 }
 
 static void keep_buffer(struct activity *activity, uint8_t *buffer)
@@ -169,7 +177,6 @@ void activity_take_buffer(struct activity *activity, uint8_t *buffer, size_t siz
 	size_t dropped;
 	if (activity->cupti->count_dropped(NULL, 0, &dropped) == ABI_SUCCESS && dropped)
 		ring_count_loss(activity->writer, RING_LOSS_CUPTI_DROPPED, dropped);
-	/* Another user of CUPTI may have lent this one. */
-	if (buffer && size == ACTIVITY_BUFFER_BYTES)
+	if (is_ours(buffer, size))
 		keep_buffer(activity, buffer);
 }

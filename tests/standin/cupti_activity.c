@@ -28,6 +28,12 @@ static CUpti_TimestampCallbackFunc client_clock;
 static _Atomic uint64_t enabled_kinds;
 static struct buffer *newest;
 static _Atomic size_t dropped;
+static const void *_Atomic last_lent;
+
+const void *standin_last_buffer(void)
+{
+	return last_lent;
+}
 
 static bool is_full(const struct buffer *buffer)
 {
@@ -58,6 +64,7 @@ static void add_buffer(void)
 	newest = malloc(sizeof(lent) + lent.size / sizeof(graph_record) * sizeof(*lent.work));
 	standin_require(newest, "out of memory");
 	*newest = lent;
+	last_lent = lent.bytes;
 }
 
 static void add_record(const struct standin_work *work)

@@ -59,6 +59,8 @@ bool standin_is_sampling_pcs(CUcontext context);
 /* From now on a kernel with "nccl" in its name waits for every rank's. The ranks share a new file at `path`. */
 void standin_join(const char *path, int rank, int count);
 void standin_set_correlation(uint32_t next);
+/* The latest that CUPTI was lent. */
+const void *standin_last_buffer(void);
 
 /* Between the three libraries. */
 

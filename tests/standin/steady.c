@@ -82,6 +82,13 @@ static int64_t wrap_after(int64_t count)
 	return 0;
 }
 
+/* Answers with the address of the buffer that was filled last. */
+static int64_t flush(int64_t unused)
+{
+	CHECK(cuptiActivityFlushAll(0));
+	return (intptr_t)standin_last_buffer();
+}
+
 static void on_call(void *argument, CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *data)
 {
 }
@@ -150,7 +157,7 @@ static int64_t obey(const char *name, int64_t number)
 #define COMMAND(name) { #name, name }
 		COMMAND(launch),	  COMMAND(pace),	COMMAND(launch_rare), COMMAND(disorder),
 		COMMAND(wrap_after),	  COMMAND(start_rival), COMMAND(stop_rival),  COMMAND(unsubscribe_rival),
-		COMMAND(tear_down_rival),
+		COMMAND(tear_down_rival), COMMAND(flush),
 	};
 	for (size_t i = 0; i < sizeof(commands) / sizeof(*commands); i++)
 		if (!strcmp(commands[i].name, name))

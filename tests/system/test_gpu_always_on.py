@@ -79,6 +79,15 @@ def test_tracing_stops_with_no_reader_until_one_comes(standin):
         wait_for(lambda: ring.word(64) > head, "records")
 
 
+def test_a_buffer_that_comes_back_is_lent_again_whatever_part_of_it_was_offered(standin):
+    with standin.injected(standin.steady) as process:
+        buffers = set()
+        for _ in range(4):
+            tell(process, "launch", 2)
+            buffers.add(tell(process, "flush"))
+        assert len(buffers) == 1
+
+
 def test_the_off_switch_leaves_cupti_and_nvtx_alone(standin):
     with standin.injected("env", "KERNLIGHT_DISABLE=1", standin.steady) as process:
         assert tell(process, "start_rival") == 0
