@@ -19,7 +19,7 @@ static inline CUfunction function_in(CUmodule holder, const char *name)
 	return function;
 }
 
-static FRAME void launch_on(CUstream stream, CUfunction function, int64_t duration_ns)
+static FRAME __attribute__((unused)) void launch_on(CUstream stream, CUfunction function, int64_t duration_ns)
 {
 	errno = EDOM;
 	CHECK(cudaLaunchKernel(function, ONE, ONE, (void *[]){ &duration_ns }, 0, stream));
