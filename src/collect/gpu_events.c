@@ -230,9 +230,13 @@ static void take_work(const struct event *event)
 	struct gpu_process *process = event->process;
 	const struct gpu_reading *reading = event->reading;
 	struct ring_work work;
-	if (!cursor_copy(event->in, &work, sizeof(work)) || work.kind > RING_WORK_MEMSET)
+	if (!cursor_copy(event->in, &work, sizeof(work)))
 		return;
 	const struct gpu_launch *launch = answer(process, &work);
+	if (work.kind > RING_WORK_MEMSET) {
+		process->ring->unknown++;
+		return;
+	}
 	if (!work.start_ns || work.end_ns < work.start_ns || work.end_ns - work.start_ns > MAX_WORK_NS) {
 		batch_add_loss(reading->batch, GPU_KERNELS_LOST,
 			       "CUPTI gave no valid times, as for a kernel still running at exit or at a pause", 1);

@@ -141,12 +141,7 @@ static void report_losses(struct gpu_process *process, const struct gpu_reading 
 		gpu_unfinished_add_stretch(process, reading, IDLE_UNKNOWN,
 					   MIN(process->read_ns - RING_FLUSH_PERIOD_NS, process->worked_ns),
 					   reading->now_ns);
-	batch_add_loss(batch, "parts of GPU rings skipped", "they were damaged, or their writer never finished",
-		       ring->skips);
-	/* What was skipped may have been a definition. */
-	if (ring->skips)
-		gpu_ring_new_epoch(ring);
-	ring->skips = 0;
+	gpu_ring_report_unread(ring, batch);
 	report_unanswered(process, batch);
 	report_problem(process, batch);
 }

@@ -14,6 +14,7 @@
 #include "inject/futex.h"
 
 #define RING_LINK "/memfd:" RING_FILE_NAME " (deleted)"
+#define TOO_NEW "the library is newer than this kernlight; upgrade kernlight"
 #define MAX_FILES_SEARCHED 65536
 #define SILENCE_NS (3 * RING_FLUSH_PERIOD_NS)
 #define DEVICES_WAIT_NS (2 * RING_FLUSH_PERIOD_NS)
@@ -40,10 +41,10 @@ static struct error *read_identity(struct gpu_ring *ring)
 	if (!is_safe_to_map(ring->fd, &status) || !file_read_at(ring->fd, identity, sizeof(*identity), 0) ||
 	    !identity->magic)
 		return error_new(ERROR_UNAVAILABLE, "the library made no usable ring");
-	if (identity->magic != RING_MAGIC)
+	if (identity->magic != RING_MAGIC || !identity->version)
 		return damaged();
-	if (identity->version != RING_VERSION || identity->kind > RING_OF_HOST)
-		return error_new(ERROR_UNSUPPORTED, "the library is newer than this kernlight; upgrade kernlight");
+	if (identity->version > RING_VERSION || identity->kind > RING_OF_HOST)
+		return error_new(ERROR_UNSUPPORTED, TOO_NEW);
 	uint32_t capacity = identity->capacity_bytes;
 	if (capacity < RING_MIN_BYTES || capacity > RING_MAX_BYTES || capacity & (capacity - 1) ||
 	    status.st_size < RING_CONTROL_BYTES + capacity)
@@ -265,9 +266,12 @@ bool gpu_ring_next(struct gpu_ring *ring, struct gpu_record *record)
 		if (ring->is_stalled)
 			return false;
 		ring->stalled_since_ns = 0;
-		if (is_there && read_record(ring, record))
+		if (!is_there || !read_record(ring, record))
+			skip_to_next_seal(ring);
+		else if (record->type >= RING_TYPE_COUNT)
+			ring->unknown++;
+		else
 			return true;
-		skip_to_next_seal(ring);
 	}
 	return false;
 }
@@ -286,6 +290,21 @@ uint64_t gpu_ring_take_loss(struct gpu_ring *ring, unsigned loss)
 {
 	uint64_t count = atomic_exchange(&ring->control->losses[loss], 0);
 	return MIN(count, MAX_LOSS_AT_ONCE);
+}
+
+void gpu_ring_report_unread(struct gpu_ring *ring, struct batch *batch)
+{
+	bool is_host = ring->identity.kind == RING_OF_HOST;
+	for (unsigned loss = is_host ? RING_HOST_LOSS_COUNT : RING_LOSS_COUNT; loss < COUNT_OF(ring->control->losses);
+	     loss++)
+		batch_add_loss(batch, "losses of an unknown kind", TOO_NEW, gpu_ring_take_loss(ring, loss));
+	batch_add_loss(batch, "records of an unknown kind skipped", TOO_NEW, ring->unknown);
+	batch_add_loss(batch, is_host ? "parts of host rings skipped" : "parts of GPU rings skipped",
+		       "they were damaged, or their writer never finished", ring->skips);
+	/* What was skipped may have been a definition. */
+	if (ring->skips)
+		gpu_ring_new_epoch(ring);
+	ring->skips = ring->unknown = 0;
 }
 
 void gpu_ring_new_epoch(struct gpu_ring *ring)

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "inject/ring.h"
+#include "model/batch.h"
 #include "unwind/cursor.h"
 
 /* How long an unfinished record may hold up those after it. */
@@ -30,7 +31,8 @@ struct gpu_ring {
 	struct gpu_ring_window *window; /* during a round */
 	int64_t stalled_since_ns;
 	bool is_stalled, may_skip;
-	uint64_t skips; /* over what was damaged or never finished; the caller takes the count and zeroes it */
+	uint64_t skips;	  /* over what was damaged or never finished */
+	uint64_t unknown; /* records that only a newer reader knows */
 	uint32_t ticks;
 	int64_t ticked_ns;
 	int64_t awaits_devices_since_ns;
@@ -68,6 +70,8 @@ bool gpu_ring_next(struct gpu_ring *ring, struct gpu_record *record);
 bool gpu_ring_end(struct gpu_ring *ring, int64_t now_ns);
 
 uint64_t gpu_ring_take_loss(struct gpu_ring *ring, unsigned loss);
+/* Turns `skips`, `unknown` and the counters of a newer library into losses, and zeroes them. */
+void gpu_ring_report_unread(struct gpu_ring *ring, struct batch *batch);
 void gpu_ring_new_epoch(struct gpu_ring *ring);
 /* Tells the library what this reader wants. */
 void gpu_ring_steer(struct gpu_ring *ring, enum ring_mode mode, uint32_t stack_budget, bool wants_spans);

@@ -346,12 +346,7 @@ static void report_losses(struct gpu_ring *ring, struct batch *batch)
 {
 	for (int loss = 0; loss < RING_HOST_LOSS_COUNT; loss++)
 		batch_add_loss(batch, ring_losses[loss].what, ring_losses[loss].why, gpu_ring_take_loss(ring, loss));
-	batch_add_loss(batch, "parts of host rings skipped", "they were damaged, or their writer never finished",
-		       ring->skips);
-	/* What was skipped may have been a definition. */
-	if (ring->skips)
-		gpu_ring_new_epoch(ring);
-	ring->skips = 0;
+	gpu_ring_report_unread(ring, batch);
 }
 
 bool host_process_read(struct host_process *process, const struct host_reading *reading)

@@ -1,4 +1,7 @@
-/* Keys for definitions. Fast rather than strong: a workload that forges a collision only mislabels itself. */
+/*
+ * Keys for definitions. Fast rather than strong: a workload that forges a collision only mislabels itself.
+ * It is part of the ring's format: a reader makes the key of a kernel's name as the library did.
+ */
 #pragma once
 
 #include <stdint.h>

@@ -1,7 +1,8 @@
 /*
  * The ring between the injected library and its reader: a control page, then records. docs/gpu.md specifies it.
- * A job keeps its library for weeks, so records and fields are only ever added at the end, and readers skip what they
- * do not know. RING_VERSION changes only for what an older reader would misread.
+ * A job keeps its library for weeks, so no layout or number here ever changes, and ring_layout.c holds them still.
+ * What is new takes a new type, loss or problem, or spare bytes where 0 means what it did; an older reader skips it.
+ * RING_VERSION rises only for what that reader would misread, and a reader reads every version up to its own.
  */
 #pragma once
 
@@ -179,10 +180,6 @@ struct ring_control {
 		struct ring_open_wait open_waits[RING_MAX_OPEN_WAITS];
 	};
 };
-_Static_assert(sizeof(struct ring_control) == RING_CONTROL_BYTES, "the records follow it");
-_Static_assert(offsetof(struct ring_control, head) == 64 && offsetof(struct ring_control, problem) == 128 &&
-		       offsetof(struct ring_control, losses) == 192 && offsetof(struct ring_control, tail) == 320,
-	       "libraries and readers of different ages share this page");
 
 enum ring_type {
 	RING_CALL = 1,
@@ -200,6 +197,7 @@ enum ring_type {
 	RING_PC_FAILURE,
 	RING_PC_TEXT,
 	RING_CUBIN,
+	RING_TYPE_COUNT,
 };
 
 /* A record may wrap around the ring's end. It is there once `seal`, which is written last, fits its position. */

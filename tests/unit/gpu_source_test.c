@@ -217,7 +217,7 @@ static void test_kernels_are_summed_over_polls_and_definitions_outlive_batches(v
 	}
 }
 
-static void test_what_a_newer_library_adds_is_skipped(void **state)
+static void test_what_a_newer_library_adds_is_skipped_and_counted(void **state)
 {
 	struct rig *rig = *state;
 	struct {
@@ -226,7 +226,10 @@ static void test_what_a_newer_library_adds_is_skipped(void **state)
 	} longer = { { 100, 150 } };
 	put(rig, 99, "from the future", 15);
 	put(rig, RING_WORK, &longer, sizeof(longer));
+	put_work(rig, (struct ring_work){ .kind = 99 }, 1000);
+	rig->control->losses[15] = 7;
 	read_ring(rig);
+	assert_int_equal(lost(rig->batch, "upgrade"), 2 + 7);
 	assert_int_equal(gpu_ns(rig->batch), 50);
 	assert_int_equal(lost(rig->batch, "damaged"), 0);
 }
@@ -411,7 +414,7 @@ int main(void)
 #define SEALED(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 	const struct CMUnitTest tests[] = {
 		SEALED(test_kernels_are_summed_over_polls_and_definitions_outlive_batches),
-		SEALED(test_what_a_newer_library_adds_is_skipped),
+		SEALED(test_what_a_newer_library_adds_is_skipped_and_counted),
 		SEALED(test_an_unfinished_record_is_waited_for_and_at_the_end_skipped),
 		cmocka_unit_test_setup_teardown(test_a_ring_that_could_shrink_is_never_mapped, set_up_unsealed,
 						tear_down),
