@@ -175,6 +175,7 @@ static void survey_process(const struct shim *shim)
 	host.stacks.shim_code = loader_extent_at(&calls->loader, shim->find);
 	dl_iterate_phdr(keep_first, &host.stacks.program.info);
 	host.stacks.program.link = ((const struct r_debug *)shim->find("_r_debug", NULL))->r_map;
+	host.stacks.program.find_object = shim->find("_dl_find_object", NULL);
 	if (readlink("/proc/self/exe", calls->executable, sizeof(calls->executable) - 1) < 0)
 		strncpy(calls->executable, (const char *)getauxval(AT_EXECFN) ?: "", sizeof(calls->executable) - 1);
 	description_list_variables(host.environment);

@@ -8,6 +8,11 @@
 
 #include "inject/host_signal_machine.h"
 
+/* Looking takes nine system calls, so it gets rarer while the workload leaves its handlers alone. */
+#define LEAST_CLAIM_PERIOD_NS 10000000
+#define MOST_CLAIM_PERIOD_NS 100000000
+#define QUIET_PARTS 16
+
 struct kernel_action {
 	host_signal_handler *handler;
 	uint64_t flags;
@@ -53,15 +58,19 @@ static uint64_t choose_mask(void)
 
 void host_signal_claim(struct host_signal *signal, int64_t now_ns)
 {
-	signal->claimed_ns = now_ns;
 	struct kernel_action ours = { signal->handler, SA_SIGINFO | SA_ONSTACK | SA_RESTART | RESTORER_FLAG, RESTORER,
 				      choose_mask() };
 	signal->mask = ours.mask;
 	struct kernel_action present = swap_action(HOST_SIGNAL, NULL);
+	bool is_in_place = present.handler == ours.handler && present.mask == ours.mask;
+	if (!is_in_place)
+		signal->changed_ns = now_ns;
+	int64_t period_ns = LEAST_CLAIM_PERIOD_NS + (now_ns - signal->changed_ns) / QUIET_PARTS;
+	signal->claim_due_ns = now_ns + (period_ns < MOST_CLAIM_PERIOD_NS ? period_ns : MOST_CLAIM_PERIOD_NS);
+	if (is_in_place)
+		return;
 	if (present.handler != ours.handler)
 		signal->previous = present.handler;
-	else if (present.mask == ours.mask)
-		return;
 	present = swap_action(HOST_SIGNAL, &ours);
 	if (present.handler != ours.handler)
 		signal->previous = present.handler;

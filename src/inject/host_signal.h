@@ -27,12 +27,13 @@ struct host_signal {
 	host_signal_handler *handler;
 	host_signal_handler *_Atomic previous; /* or SIG_DFL or SIG_IGN */
 	_Atomic uint64_t mask;		       /* what to block while the library works */
-	_Atomic int64_t claimed_ns;
+	_Atomic int64_t changed_ns, claim_due_ns;
 };
 
 /* Whether timers' signals are raised only on the way back to user space. */
 bool host_signal_is_harmless(void);
-/* Installs the handler. Needed again from time to time: glibc installs its own with the first thread. */
+/* Installs the handler. Needed again when that is due: glibc installs its own with the first thread, and the mask
+ * follows the workload's handlers. */
 void host_signal_claim(struct host_signal *signal, int64_t now_ns);
 /* For a signal that is not from our timer. */
 void host_signal_pass_on(const struct host_signal *signal, siginfo_t *info, void *context);

@@ -92,7 +92,7 @@ static uint64_t take(struct host_stack *stack, struct host_stack_context *contex
 {
 	/* The thread's own dlclose() may have got further since its last stack. */
 	uint64_t unloads = stack->closes ? ++context->unloads : context->unloads;
-	memset(&stack->probe, 0, sizeof(stack->probe));
+	page_probe_forget(&stack->probe);
 	stack->objects.probe = stack->calls.python.probe = &stack->probe;
 	stack->objects.program = &context->program;
 	stack->loader.table = &stack->objects;

@@ -18,7 +18,6 @@
 #define NO_TIMER (-1) /* in a slot that is taken; a timer is there as its id plus 1 */
 /* With sampling off, the timer still goes off this often, to see whether it is wanted again. */
 #define LOOKING_HZ 10
-#define CLAIM_PERIOD_NS 10000000
 #define LONGEST_TICK_NS 10000000
 /* glibc keeps this many keys' values in the thread itself, and allocates room for the rest. */
 #define KEYS_IN_THREAD 32
@@ -244,8 +243,7 @@ static void do_job(struct host_thread *thread, void *argument)
 	int saved_errno = errno;
 	if (host_connect(host, RING_AT_FORK)) {
 		job->work(thread, job->argument);
-		if (host->may_sample && host->life->is_live &&
-		    thread->marked_ns - host->signal.claimed_ns > CLAIM_PERIOD_NS)
+		if (host->may_sample && host->life->is_live && thread->marked_ns > host->signal.claim_due_ns)
 			host_signal_claim(&host->signal, thread->marked_ns);
 	}
 	errno = saved_errno;

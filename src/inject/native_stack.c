@@ -6,8 +6,6 @@
 #include "inject/hash.h"
 #include "unwind/step.h"
 
-#define CACHE_SLOTS (1u << RULE_CACHE_BITS)
-
 struct unwind_memory {
 	struct code_range readable;
 	/* On a coroutine's or a signal handler's stack, whose bounds nobody knows, pages are tried one by one. */
@@ -83,32 +81,38 @@ static void find_rule(void *context, const struct dl_phdr_info *object)
 static void clear_cache(struct native_stack *stack)
 {
 	if (stack->cached_count)
-		memset(stack->cache, 0, sizeof(stack->cache));
+		memset(stack->slots, 0, sizeof(stack->slots));
 	stack->cached_count = 0;
 }
 
-/* The slot that holds the address, or the free one where it belongs. */
-static inline struct cached_rule *slot_for(struct native_stack *stack, uint64_t address)
+/* The slot that leads to the address, or the free one where it belongs. */
+static inline uint16_t *slot_for(struct native_stack *stack, uint64_t address)
 {
 	uint64_t slot = address * 0x9e3779b97f4a7c15 >> (64 - RULE_CACHE_BITS);
-	while (__builtin_expect(stack->cache[slot].address != address, false) && stack->cache[slot].address)
-		slot = (slot + 1) % CACHE_SLOTS;
-	return &stack->cache[slot];
+	while (stack->slots[slot] && __builtin_expect(stack->cache[stack->slots[slot] - 1].address != address, false))
+		slot = (slot + 1) % RULE_CACHE_SLOTS;
+	return &stack->slots[slot];
 }
 
-/* NULL during a fork. */
-static __attribute__((noinline)) struct cached_rule *learn_rule(struct native_stack *stack, struct loader *loader,
-								uint64_t address)
+static __attribute__((noinline)) const struct unwind_rule *learn_rule(struct native_stack *stack, struct loader *loader,
+								      uint64_t address)
 {
 	struct cached_rule found = { .address = address };
 	if (loader_visit(loader, address, find_rule, &found) == LOADER_BUSY)
 		return NULL;
-	if (stack->cached_count >= CACHE_SLOTS / 4 * 3)
+	if (stack->cached_count == RULE_CACHE_RULES)
 		clear_cache(stack);
-	stack->cached_count++;
-	struct cached_rule *slot = slot_for(stack, address);
-	*slot = found;
-	return slot;
+	struct cached_rule *cached = &stack->cache[stack->cached_count];
+	*cached = found;
+	*slot_for(stack, address) = ++stack->cached_count;
+	return &cached->rule;
+}
+
+static inline const struct unwind_rule *rule_for(struct native_stack *stack, struct loader *loader, uint64_t address)
+{
+	uint16_t number = *slot_for(stack, address);
+	return __builtin_expect(number != 0, true) ? &stack->cache[number - 1].rule
+						   : learn_rule(stack, loader, address);
 }
 
 static inline __attribute__((always_inline)) uint64_t walk(struct native_stack *stack, struct loader *loader,
@@ -123,12 +127,10 @@ static inline __attribute__((always_inline)) uint64_t walk(struct native_stack *
 	enum step_result step = STEP_MOVED;
 	while (step == STEP_MOVED && count < RING_MAX_NATIVE_FRAMES) {
 		uint64_t address = unwind_address(state);
-		struct cached_rule *cached = slot_for(stack, address);
-		if (__builtin_expect(cached->address != address, false))
-			cached = learn_rule(stack, loader, address);
+		const struct unwind_rule *rule = rule_for(stack, loader, address);
 		stack->frames[count++] = (struct native_frame){ address, state->registers[REGISTER_SP] };
 		hash = hash_word(hash, address);
-		step = cached ? unwind_step(&memory, &cached->rule, state) : STEP_FAILED;
+		step = rule ? unwind_step(&memory, rule, state) : STEP_FAILED;
 	}
 	stack->count = count;
 	stack->end = step == STEP_AT_ROOT ? WALK_WHOLE : step == STEP_MOVED ? WALK_TOO_DEEP : WALK_BROKEN;
@@ -144,10 +146,7 @@ void native_stack_note_unloads(struct native_stack *stack, uint64_t unloads)
 
 const struct unwind_rule *native_stack_rule(struct native_stack *stack, struct loader *loader, uint64_t address)
 {
-	struct cached_rule *cached = slot_for(stack, address);
-	if (cached->address != address)
-		cached = learn_rule(stack, loader, address);
-	return cached ? &cached->rule : NULL;
+	return rule_for(stack, loader, address);
 }
 
 __attribute__((noinline)) uint64_t native_stack_take(struct native_stack *stack, struct loader *loader)

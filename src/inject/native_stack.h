@@ -5,9 +5,11 @@
 #include "inject/ring.h"
 
 #define RULE_CACHE_BITS 14
+#define RULE_CACHE_SLOTS (1u << RULE_CACHE_BITS)
+#define RULE_CACHE_RULES (RULE_CACHE_SLOTS / 4 * 3)
 
 struct cached_rule {
-	uint64_t address; /* 0 is free */
+	uint64_t address;
 	struct unwind_rule rule;
 };
 
@@ -19,7 +21,9 @@ struct native_stack {
 	enum walk_end end;
 	bool was_searched;
 	struct native_frame frames[RING_MAX_NATIVE_FRAMES];
-	struct cached_rule cache[1 << RULE_CACHE_BITS];
+	/* A walk mostly waits for memory, so rules lie close together, and those of a stack often side by side. */
+	uint16_t slots[RULE_CACHE_SLOTS]; /* by hash: 0, or a place in `cache` plus 1 */
+	struct cached_rule cache[RULE_CACHE_RULES];
 };
 
 /* Takes a zeroed one, on the thread that it is for. */

@@ -2,6 +2,9 @@
 
 #include <string.h>
 
+/* Linkers make about a dozen. */
+#define MAX_SEGMENTS 64
+
 /* Of a link_map, the fields that debuggers may read. */
 static bool is_link_readable(struct object_table *table, const struct link_map *link)
 {
@@ -24,18 +27,40 @@ static struct dl_phdr_info info_of(const struct table_object *object)
 	return (struct dl_phdr_info){ object->bias, object->link->l_name, object->segments, object->segment_count };
 }
 
-static bool find_segments(struct object_table *table, struct table_object *object)
+/* A dlopen() that fails unmaps what it has put in the list, at any moment. glibc knows an object once it is past that.
+ */
+static bool may_still_fail(const struct object_table *table, const struct link_map *link)
 {
-	const Elf64_Ehdr *header = (const void *)object->bias;
+	uint64_t answer[32];
+	return table->program->find_object && link != table->program->link &&
+	       table->program->find_object(link->l_ld, answer);
+}
+
+/* Where glibc cannot tell, the kernel makes the copy, unless a sandbox refuses that. */
+static bool copy_out(struct object_table *table, uint64_t address, void *out, size_t size)
+{
+	struct iovec to = { out, size }, from = { (void *)address, size };
+	long copied = table->program->find_object
+			      ? -ENOSYS
+			      : RAW_CALL(SYS_process_vm_readv, RAW_CALL(SYS_getpid), &to, 1, &from, 1);
+	if (copied >= 0 || copied == -EFAULT)
+		return copied == (long)size;
+	return page_probe_range(table->probe, address, size) && memcpy(out, from.iov_base, size);
+}
+
+static bool find_segments(struct object_table *table, struct table_object *object, Elf64_Phdr copies[MAX_SEGMENTS])
+{
+	Elf64_Ehdr header = { 0 };
 	if (object->link == table->program->link) {
 		object->segments = table->program->info.dlpi_phdr;
 		object->segment_count = table->program->info.dlpi_phnum;
-	} else if (page_probe_range(table->probe, object->bias, sizeof(*header)) &&
-		   !memcmp(header->e_ident, ELFMAG, SELFMAG)) {
-		object->segments = (const void *)(object->bias + header->e_phoff);
-		object->segment_count = header->e_phnum;
+	} else if (copy_out(table, object->bias, &header, sizeof(header)) && !memcmp(header.e_ident, ELFMAG, SELFMAG)) {
+		object->segments = (const void *)(object->bias + header.e_phoff);
+		object->segment_count = header.e_phnum;
 	}
-	return are_segments_readable(table, object);
+	object->segment_count = object->segment_count < MAX_SEGMENTS ? object->segment_count : MAX_SEGMENTS;
+	return object->segments &&
+	       copy_out(table, (uintptr_t)object->segments, copies, object->segment_count * sizeof(*copies));
 }
 
 /* How many objects start at or before the address. */
@@ -54,9 +79,10 @@ static uint32_t count_before(const struct object_table *table, uint64_t address)
 
 static void add(struct object_table *table, struct table_object object)
 {
-	if (table->count == OBJECT_TABLE_MAX || !find_segments(table, &object))
+	Elf64_Phdr segments[MAX_SEGMENTS] = { 0 };
+	if (table->count == OBJECT_TABLE_MAX || !find_segments(table, &object, segments))
 		return;
-	for (const Elf64_Phdr *segment = object.segments; segment < object.segments + object.segment_count; segment++) {
+	for (const Elf64_Phdr *segment = segments; segment < segments + object.segment_count; segment++) {
 		if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_X))
 			continue;
 		object.code.start = object.code.start ?: object.bias + segment->p_vaddr;
@@ -73,19 +99,25 @@ void object_table_refresh(struct object_table *table, uint64_t unloads)
 	const struct link_map *link = is_sound ? table->last.link->l_next : table->program->link;
 	table->count = is_sound ? table->count : 0;
 	table->unloads = unloads;
-	for (int seen = 0; seen < 2 * OBJECT_TABLE_MAX && is_link_readable(table, link); seen++, link = link->l_next) {
+	for (int seen = 0; seen < 2 * OBJECT_TABLE_MAX && is_link_readable(table, link) && !may_still_fail(table, link);
+	     seen++, link = link->l_next) {
 		table->last = (struct table_object){ .link = link, .dynamic = link->l_ld, .bias = link->l_addr };
 		add(table, table->last);
 	}
 }
 
-static const struct table_object *find(const struct object_table *table, uint64_t address)
+/* Most frames are in the same object as the one before. */
+static const struct table_object *find(struct object_table *table, uint64_t address)
 {
+	if (table->found < table->count && range_holds(table->objects[table->found].code, address))
+		return &table->objects[table->found];
 	uint32_t before = count_before(table, address);
-	return before && range_holds(table->objects[before - 1].code, address) ? &table->objects[before - 1] : NULL;
+	if (!before || !range_holds(table->objects[before - 1].code, address))
+		return NULL;
+	return &table->objects[table->found = before - 1];
 }
 
-bool object_table_has_code(const struct object_table *table, uint64_t address)
+bool object_table_has_code(struct object_table *table, uint64_t address)
 {
 	return find(table, address);
 }

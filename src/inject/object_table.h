@@ -24,6 +24,7 @@ struct table_object {
 struct table_program {
 	const struct link_map *link;
 	struct dl_phdr_info info;
+	int (*find_object)(void *address, void *answer); /* _dl_find_object(), which glibc has from 2.35; or NULL */
 };
 
 /* Set `probe` and `program`, and zero the rest. */
@@ -33,12 +34,13 @@ struct object_table {
 	uint64_t unloads;
 	struct table_object last; /* of the list, where new objects are added */
 	uint32_t count;
+	uint32_t found;				       /* the latest, to be tried first */
 	struct table_object objects[OBJECT_TABLE_MAX]; /* by address */
 };
 
 /* Before each walk. `unloads` changes whenever something may have been unloaded. */
 void object_table_refresh(struct object_table *table, uint64_t unloads);
 /* Whether the address is in an object's executable part. It reads nothing but the table. */
-bool object_table_has_code(const struct object_table *table, uint64_t address);
+bool object_table_has_code(struct object_table *table, uint64_t address);
 enum loader_answer object_table_visit(struct object_table *table, uint64_t address, loader_visitor *visit,
 				      void *context);

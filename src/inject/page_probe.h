@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <stdbool.h>
+#include <string.h>
 
 #include "inject/guarded_read.h"
 #include "inject/raw_call.h"
@@ -11,8 +12,14 @@
 
 /* Zeroed, it knows of no page. */
 struct page_probe {
+	uint64_t is_known[PAGE_PROBE_SLOTS / 64]; /* a bit for each slot, so that forgetting touches little */
 	uint64_t readable[PAGE_PROBE_SLOTS];
 };
+
+static inline void page_probe_forget(struct page_probe *probe)
+{
+	memset(probe->is_known, 0, sizeof(probe->is_known));
+}
 
 /* The kernel fetches the new mask before it finds that it was not told what to do with it. */
 static inline bool page_is_readable(uint64_t page)
@@ -22,10 +29,13 @@ static inline bool page_is_readable(uint64_t page)
 
 static inline bool page_probe_page(struct page_probe *probe, uint64_t page)
 {
-	uint64_t *slot = &probe->readable[page % PAGE_PROBE_SLOTS];
-	if (!page || (*slot != page && !page_is_readable(page)))
+	uint64_t slot = page % PAGE_PROBE_SLOTS, bit = UINT64_C(1) << slot % 64;
+	if (probe->is_known[slot / 64] & bit && probe->readable[slot] == page)
+		return true;
+	if (!page || !page_is_readable(page))
 		return false;
-	*slot = page;
+	probe->is_known[slot / 64] |= bit;
+	probe->readable[slot] = page;
 	return true;
 }
 

@@ -69,29 +69,39 @@ static bool start_walk(struct unwind_memory *memory, const struct python_runtime
 	       python_walk_start(memory, &runtime->layout, (uintptr_t)thread, walk);
 }
 
-uint64_t python_stack_take(struct python_stack *stack, const struct python_runtime *runtime, uint64_t hash)
+/* Code objects lie far apart and are seldom in a cache, so all are asked for before any is read. */
+static void list_frames(struct unwind_memory *memory, struct python_stack *stack, const struct python_runtime *runtime)
 {
+	const struct python_layout *layout = &runtime->layout;
 	struct python_walk walk;
-	struct unwind_memory memory = { stack->probe };
-	enum python_step step = start_walk(&memory, runtime, &walk) ? PYTHON_MORE : PYTHON_DONE;
+	enum python_step step = start_walk(memory, runtime, &walk) ? PYTHON_MORE : PYTHON_DONE;
 	uint32_t count = 0;
-	while (step == PYTHON_MORE && count < RING_MAX_PYTHON_ITEMS) {
-		struct python_item *item = &stack->items[count];
-		step = python_walk_step(&memory, &runtime->layout, &walk, item);
-		if (step != PYTHON_MORE)
-			break;
-		struct python_code_fields fields;
-		stack->code_addresses[count] = item->code;
-		if (item->code && !(item->code = python_code_key(&memory, &runtime->layout, item->code, 0, &fields))) {
-			step = PYTHON_FAILED;
-			break;
-		}
+	while (step == PYTHON_MORE && count < RING_MAX_PYTHON_ITEMS &&
+	       (step = python_walk_step(memory, layout, &walk, &stack->items[count])) == PYTHON_MORE) {
+		uint64_t code = stack->code_addresses[count] = stack->items[count].code;
+		__builtin_prefetch((const void *)(code + layout->code_objects));
+		__builtin_prefetch((const void *)(code + layout->code_first_line));
 		count++;
-		/* A boundary's position differs between threads that run the same stack. */
-		hash = hash_word(hash, item->code ? item->code + item->position : 0);
 	}
 	stack->count = count;
 	stack->end = step == PYTHON_DONE ? WALK_WHOLE : step == PYTHON_MORE ? WALK_TOO_DEEP : WALK_BROKEN;
+}
+
+uint64_t python_stack_take(struct python_stack *stack, const struct python_runtime *runtime, uint64_t hash)
+{
+	struct unwind_memory memory = { stack->probe };
+	list_frames(&memory, stack, runtime);
+	for (uint32_t i = 0; i < stack->count; i++) {
+		struct python_item *item = &stack->items[i];
+		struct python_code_fields fields;
+		if (item->code && !(item->code = python_code_key(&memory, &runtime->layout, item->code, 0, &fields))) {
+			stack->count = i;
+			stack->end = WALK_BROKEN;
+			break;
+		}
+		/* A boundary's position differs between threads that run the same stack. */
+		hash = hash_word(hash, item->code ? item->code + item->position : 0);
+	}
 	return hash;
 }
 

@@ -268,6 +268,37 @@ static void locks(void)
 		pthread_join(threads[i], NULL);
 }
 
+static void *fail_to_load(void *unused)
+{
+	while (!is_done)
+		EXPECT(!dlopen(arguments[0], RTLD_NOW) && strstr(dlerror(), "undefined symbol"));
+	return unused;
+}
+
+static void *nap(void *unused)
+{
+	usleep(1);
+	return unused;
+}
+
+static void *start_nappers(void *unused)
+{
+	while (!is_done)
+		pthread_join(start(nap), NULL);
+	return unused;
+}
+
+/* A new thread's first stack takes a look at every library, one of which is being unmapped. */
+static void failing_loads(void)
+{
+	pthread_t threads[] = { start(fail_to_load), start(start_nappers), start(start_nappers), start(start_nappers) };
+	while (clock() < seconds * CLOCKS_PER_SEC)
+		usleep(10000);
+	is_done = true;
+	for (size_t i = 0; i < sizeof(threads) / sizeof(*threads); i++)
+		pthread_join(threads[i], NULL);
+}
+
 static void *burn_until_done(void *unused)
 {
 	while (!is_done)
@@ -489,6 +520,7 @@ int main(int argc, char **argv)
 		      CASE(own_interruptions),
 		      CASE(ignored_signals),
 		      CASE(locks),
+		      CASE(failing_loads),
 		      CASE(signals),
 		      CASE(execs),
 		      CASE(unblock_everything),
