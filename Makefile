@@ -13,7 +13,7 @@ configure = $(if $(CROSS),sysroot=$$(scripts/sysroot $(ARCH)) &&) \
 	cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING $(if $(CROSS),$(cross_flags)) $(CMAKE_FLAGS)
 
 .PHONY: all run test test-programs test-slow test-limits test-conda test-kernels test-cluster test-packages lint \
-	bench gpu-check test-clickhouse fuzz tarball deb image install clean
+	bench gpu-check test-clickhouse fuzz test-storms tarball deb image install clean
 
 all:
 	@scripts/packages check build
@@ -38,6 +38,10 @@ test: test-programs
 
 test-slow test-conda test-limits: test-programs
 	@scripts/run-tests $(BUILD) $(@:test-%=%)
+
+test-storms: test-programs
+	@cmake --build $(BUILD) --target storms
+	@scripts/run-tests $(BUILD) storms
 
 test-kernels: test-programs
 	@scripts/packages install kernels
