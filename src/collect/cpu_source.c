@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "collect/cpu_arrivals.h"
 #include "collect/event_queue.h"
 #include "collect/kernel_check.h"
 #include "collect/slice.h"
@@ -30,6 +31,8 @@ struct cpu_source {
 	struct event_queue queue;
 	VEC(struct stack_page_record) pages; /* whose samples are yet to come; a few for each CPU at most */
 	pid_list to_publish;
+	cpu_arrivals cpus;
+	int64_t cpus_seen_ns;
 	int64_t copy_pages_per_second, refilled_ns, swept_ns, open_waits_read_ns, followed_ns;
 	struct sampler_tally reported;
 	uint64_t malformed_records, unfollowed_threads;
@@ -107,6 +110,8 @@ struct error *cpu_source_new(const struct cpu_options *options, struct processes
 		return error_remedy(error_errno(errno, "cannot open the cgroup %s", options->cgroup),
 				    "give its folder, such as /sys/fs/cgroup/system.slice");
 	CLEANUP(cpu_source_freep) struct cpu_source *source = NEW(struct cpu_source);
+	for (int cpu = 0; (cpu = cpu_arrivals_next(&source->cpus, cpu)) >= 0;)
+		continue;
 	int64_t period_ns = SECOND_NS / options->frequency_hz;
 	int64_t detail_period_ns = MIN(period_ns, SECOND_NS / DETAIL_FREQUENCY_HZ);
 	TRY(sampler_new(&(struct sampler_options){ period_ns, detail_period_ns, options->pid, cgroup_fd, on_record,
@@ -143,6 +148,7 @@ void cpu_source_free(struct cpu_source *source)
 	event_queue_release(&source->queue);
 	vec_release(&source->pages);
 	vec_release(&source->to_publish);
+	vec_release(&source->cpus);
 	free(source);
 }
 
@@ -358,11 +364,28 @@ static void read_rings(struct cpu_source *source, struct batch *batch, int64_t s
 	report_losses(source, batch);
 }
 
+static void follow_cpus(struct cpu_source *source, struct batch *batch, int64_t now_ns)
+{
+	source->cpus_seen_ns = now_ns;
+	for (int cpu = 0; (cpu = cpu_arrivals_next(&source->cpus, cpu)) >= 0; cpu++) {
+		CLEANUP(error_freep) struct error *error = sampler_open_cpu(source->sampler, cpu);
+		batch_add_loss(batch, "pauses in CPU sampling",
+			       error ? error->message : "a CPU came online, and was not sampled for about a second", 1);
+		if (error)
+			cpu_arrivals_forget(&source->cpus, cpu);
+		/* What processes did there went unreported. */
+		processes_distrust(source->processes);
+		set_budgets(source);
+	}
+}
+
 void cpu_source_poll(struct cpu_source *source, struct batch *batch)
 {
 	int64_t now_ns = clock_monotonic_ns();
 	refill_copy_budget(source, now_ns);
 	read_rings(source, batch, now_ns);
+	if (now_ns - source->cpus_seen_ns > SECOND_NS)
+		follow_cpus(source, batch, now_ns);
 	python_codes_trim(&source->reader.codes, forget_code, source->sampler);
 	publisher_make_room(&source->publisher);
 	stop_following_waits(source, now_ns);
@@ -395,4 +418,6 @@ void cpu_source_finish(struct cpu_source *source, struct batch *batch)
 	thread_samples_add_open_waits(&source->samples, 0, 0);
 	/* For the waits that ended between those two. */
 	read_rings(source, batch, INT64_MAX);
+	/* To count a CPU that came in the last second. */
+	follow_cpus(source, batch, clock_monotonic_ns());
 }

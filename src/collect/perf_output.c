@@ -13,7 +13,7 @@ struct framed_record {
 };
 
 /* With no `data_bytes`, the smallest ring, which wakes us for every record. */
-static struct error *open_rings(perf_rings *rings, int map_fd, size_t data_bytes)
+static struct error *open_ring(perf_rings *rings, int map_fd, int cpu, size_t data_bytes)
 {
 	struct perf_event_attr attributes = {
 		.size = sizeof(attributes),
@@ -24,21 +24,28 @@ static struct error *open_rings(perf_rings *rings, int map_fd, size_t data_bytes
 		.watermark = true,
 		.wakeup_watermark = MAX(data_bytes / 4, 1),
 	};
-	for (int cpu = 0, cpus = sysconf(_SC_NPROCESSORS_CONF); cpu < cpus; cpu++) {
-		CLEANUP(closep) int fd = syscall(SYS_perf_event_open, &attributes, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
-		if (fd < 0 && errno == ENODEV) /* offline */
-			continue;
-		if (fd < 0 || bpf_map_update_elem(map_fd, &cpu, &fd, BPF_ANY))
-			return error_errno(errno, "cannot open the perf buffer of CPU %d", cpu);
-		TRY(perf_rings_add(rings, &fd, cpu, data_bytes));
-	}
-	return NULL;
+	CLEANUP(closep) int fd = syscall(SYS_perf_event_open, &attributes, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+	if (fd < 0 && errno == ENODEV) /* offline */
+		return NULL;
+	if (fd < 0 || bpf_map_update_elem(map_fd, &cpu, &fd, BPF_ANY))
+		return error_errno(errno, "cannot open the perf buffer of CPU %d", cpu);
+	return perf_rings_add(rings, &fd, cpu, data_bytes);
+}
+
+struct error *perf_output_open_cpu(struct perf_output *output, int cpu)
+{
+	TRY(open_ring(&output->buffers, output->buffers_fd, cpu, output->buffer_bytes));
+	return open_ring(&output->bells, output->bells_fd, cpu, 0);
 }
 
 struct error *perf_output_open(struct perf_output *output, int buffers_fd, int bells_fd, size_t buffer_bytes)
 {
-	TRY(open_rings(&output->buffers, buffers_fd, buffer_bytes));
-	return open_rings(&output->bells, bells_fd, 0);
+	output->buffers_fd = buffers_fd;
+	output->bells_fd = bells_fd;
+	output->buffer_bytes = buffer_bytes;
+	for (int cpu = 0, cpus = sysconf(_SC_NPROCESSORS_CONF); cpu < cpus; cpu++)
+		TRY(perf_output_open_cpu(output, cpu));
+	return NULL;
 }
 
 void perf_output_release(struct perf_output *output)

@@ -4,24 +4,40 @@
 #include <string.h>
 #include <sys/mman.h>
 
+static void close_ring(const struct perf_ring *ring)
+{
+	munmap(ring->page, ring->page_bytes + ring->data_bytes);
+	close(ring->fd);
+}
+
+static void remove_ring(perf_rings *rings, int cpu)
+{
+	vec_each(ring, rings) {
+		if (ring->cpu == cpu) {
+			close_ring(ring);
+			*ring = rings->items[--rings->count];
+			return;
+		}
+	}
+}
+
 struct error *perf_rings_add(perf_rings *rings, int *fd, int cpu, size_t data_bytes)
 {
+	remove_ring(rings, cpu);
 	size_t page_bytes = sysconf(_SC_PAGESIZE);
 	data_bytes = MAX(data_bytes, page_bytes);
 	void *page = mmap(NULL, page_bytes + data_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, *fd, 0);
 	if (page == MAP_FAILED)
 		return error_remedy(error_errno(errno, "cannot map the perf ring of CPU %d", cpu),
 				    "raise the locked-memory limit, or add the capability IPC_LOCK");
-	vec_push(rings, (struct perf_ring){ take_fd(fd), page, page_bytes, data_bytes });
+	vec_push(rings, (struct perf_ring){ take_fd(fd), cpu, page, page_bytes, data_bytes });
 	return NULL;
 }
 
 void perf_rings_release(perf_rings *rings)
 {
-	vec_each(ring, rings) {
-		munmap(ring->page, ring->page_bytes + ring->data_bytes);
-		close(ring->fd);
-	}
+	vec_each(ring, rings)
+		close_ring(ring);
 	vec_release(rings);
 }
 

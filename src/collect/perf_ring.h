@@ -8,14 +8,15 @@
 #include "base/vec.h"
 
 struct perf_ring {
-	int fd;
+	int fd, cpu;
 	struct perf_event_mmap_page *page;
 	size_t page_bytes, data_bytes;
 };
 
 typedef VEC(struct perf_ring) perf_rings;
 
-/* Takes `*fd` if it succeeds. `data_bytes` is a power of two, and is raised to a page. */
+/* Takes `*fd` if it succeeds, in place of any ring of that CPU. `data_bytes` is a power of two, and is raised to a
+ * page. */
 struct error *perf_rings_add(perf_rings *rings, int *fd, int cpu, size_t data_bytes);
 void perf_rings_release(perf_rings *rings);
 

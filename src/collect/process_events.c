@@ -37,20 +37,26 @@ static int open_event(int64_t period_ns, int cgroup_fd, int cpu, bool with_repor
 		       PERF_FLAG_FD_CLOEXEC | (cgroup_fd >= 0 ? PERF_FLAG_PID_CGROUP : 0));
 }
 
+struct error *process_events_open_cpu(struct process_events *events, int cgroup_fd, int cpu)
+{
+	CLEANUP(closep) int fd = open_event(events->period_ns, cgroup_fd, cpu, true);
+	if (fd < 0 && errno == ENODEV) /* offline */
+		return NULL;
+	if (fd < 0 && cgroup_fd >= 0 && (errno == EBADF || errno == ENOENT))
+		return error_new(ERROR_SYSTEM, "the kernel does not take that folder as a cgroup; give one in the "
+					       "cgroup2 hierarchy, or in perf_event's if that is mounted");
+	if (fd < 0 || ioctl(fd, PERF_EVENT_IOC_SET_BPF, events->program_fd) ||
+	    (events->is_enabled && ioctl(fd, PERF_EVENT_IOC_ENABLE, 0)))
+		return error_errno(errno, "cannot start the sampling clock on CPU %d", cpu);
+	return perf_rings_add(&events->rings, &fd, cpu, RING_BYTES);
+}
+
 struct error *process_events_open(struct process_events *events, int64_t period_ns, int cgroup_fd, int program_fd)
 {
-	for (int cpu = 0, cpus = sysconf(_SC_NPROCESSORS_CONF); cpu < cpus; cpu++) {
-		CLEANUP(closep) int fd = open_event(period_ns, cgroup_fd, cpu, true);
-		if (fd < 0 && errno == ENODEV) /* offline */
-			continue;
-		if (fd < 0 && cgroup_fd >= 0 && (errno == EBADF || errno == ENOENT))
-			return error_new(ERROR_SYSTEM,
-					 "the kernel does not take that folder as a cgroup; give one in the "
-					 "cgroup2 hierarchy, or in perf_event's if that is mounted");
-		if (fd < 0 || ioctl(fd, PERF_EVENT_IOC_SET_BPF, program_fd))
-			return error_errno(errno, "cannot start the sampling clock on CPU %d", cpu);
-		TRY(perf_rings_add(&events->rings, &fd, cpu, RING_BYTES));
-	}
+	events->period_ns = period_ns;
+	events->program_fd = program_fd;
+	for (int cpu = 0, cpus = sysconf(_SC_NPROCESSORS_CONF); cpu < cpus; cpu++)
+		TRY(process_events_open_cpu(events, cgroup_fd, cpu));
 	return NULL;
 }
 
@@ -61,28 +67,40 @@ void process_events_release(struct process_events *events)
 
 void process_events_enable(struct process_events *events, bool is_enabled)
 {
+	events->is_enabled = is_enabled;
 	vec_each(ring, &events->rings)
 		ioctl(ring->fd, is_enabled ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
 }
 
+struct error *sampling_clock_open_cpu(sampling_clock *clock, int cgroup_fd, int cpu)
+{
+	if ((size_t)cpu >= clock->count)
+		return NULL;
+	closep(&clock->fds[cpu]);
+	int fd = clock->fds[cpu] = open_event(clock->period_ns, cgroup_fd, cpu, false);
+	if (fd < 0 && errno == ENODEV)
+		return NULL;
+	if (fd < 0 || ioctl(fd, PERF_EVENT_IOC_SET_BPF, clock->program_fd) || ioctl(fd, PERF_EVENT_IOC_ENABLE, 0))
+		return error_errno(errno, "cannot start a second sampling clock on CPU %d", cpu);
+	return NULL;
+}
+
 struct error *sampling_clock_open(sampling_clock *clock, int64_t period_ns, int cgroup_fd, int program_fd)
 {
-	for (int cpu = 0, cpus = sysconf(_SC_NPROCESSORS_CONF); cpu < cpus; cpu++) {
-		CLEANUP(closep) int fd = open_event(period_ns, cgroup_fd, cpu, false);
-		if (fd < 0 && errno == ENODEV)
-			continue;
-		if (fd < 0 || ioctl(fd, PERF_EVENT_IOC_SET_BPF, program_fd) || ioctl(fd, PERF_EVENT_IOC_ENABLE, 0))
-			return error_errno(errno, "cannot start a second sampling clock on CPU %d", cpu);
-		vec_push(clock, take_fd(&fd));
+	size_t cpus = sysconf(_SC_NPROCESSORS_CONF);
+	*clock = (sampling_clock){ memory_new(cpus, sizeof(int)), 0, period_ns, program_fd };
+	while (clock->count < cpus) {
+		clock->fds[clock->count++] = -1;
+		TRY(sampling_clock_open_cpu(clock, cgroup_fd, (int)clock->count - 1));
 	}
 	return NULL;
 }
 
 void sampling_clock_release(sampling_clock *clock)
 {
-	vec_each(fd, clock)
-		close(*fd);
-	vec_release(clock);
+	while (clock->count)
+		closep(&clock->fds[--clock->count]);
+	free(TAKE(clock->fds));
 }
 
 static void read_mapping(struct cursor *in, struct process_event *event)

@@ -170,7 +170,8 @@ static struct error *configure(struct sampler *sampler, const struct sampler_opt
 static struct error *wake_on(struct sampler *sampler, int fd)
 {
 	/* Edge-triggered: the BPF ring counts as readable whenever it is not empty, asked to wake us or not. */
-	if (epoll_ctl(sampler->wake_fd, EPOLL_CTL_ADD, fd, &(struct epoll_event){ .events = EPOLLIN | EPOLLET }))
+	if (epoll_ctl(sampler->wake_fd, EPOLL_CTL_ADD, fd, &(struct epoll_event){ .events = EPOLLIN | EPOLLET }) &&
+	    errno != EEXIST)
 		return error_errno(errno, "cannot watch the kernel's rings");
 	return NULL;
 }
@@ -281,6 +282,17 @@ void sampler_mark_target(struct sampler *sampler, pid_t pid)
 	shared_arrays_load(&sampler->shared, &sampler->targets[pid]);
 	sampler->targets[pid] = true;
 	shared_arrays_store(&sampler->shared, &sampler->targets[pid]);
+}
+
+struct error *sampler_open_cpu(struct sampler *sampler, int cpu)
+{
+	if (!sampler->ring)
+		TRY(perf_output_open_cpu(&sampler->output, cpu));
+	TRY(process_events_open_cpu(&sampler->events, sampler->cgroup_fd, cpu));
+	TRY(sampling_clock_open_cpu(&sampler->detail_clock, sampler->cgroup_fd, cpu));
+	TRY(wake_on_each(sampler, &sampler->output.buffers));
+	TRY(wake_on_each(sampler, &sampler->output.bells));
+	return wake_on_each(sampler, &sampler->events.rings);
 }
 
 void sampler_drain(struct sampler *sampler)

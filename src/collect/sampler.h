@@ -63,6 +63,8 @@ struct sampler_tally sampler_read_tally(struct sampler *sampler);
 void sampler_mark_target(struct sampler *sampler, pid_t pid);
 bool sampler_is_target(struct sampler *sampler, pid_t pid);
 
+/* For a CPU that has come online. Drain its old rings first. */
+struct error *sampler_open_cpu(struct sampler *sampler, int cpu);
 void sampler_drain(struct sampler *sampler);
 /*
  * Loads the programs for its runtimes, and takes out of the entry any whose program is refused. False if the map is
