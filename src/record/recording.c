@@ -41,11 +41,6 @@ static struct error *open_spill(struct recording *recording)
 struct error *recording_open(struct recording *recording, const char *path, const char *type)
 {
 	*recording = (struct recording){ .path = path, .type = type, .fd = -1, .spill_fd = -1, .losses = batch_new() };
-	/* This is kept for a page, so it must not come to mean anything else. */
-	if (text_ends_with(path, ".html"))
-		return error_new(
-			ERROR_USAGE,
-			"record cannot write %s: end the name in .klight, .folded, .pb.gz, .svg, .html or .json", path);
 	recording->fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
 	recording->is_new = recording->fd >= 0;
 	if (!recording->is_new && errno == EEXIST)

@@ -37,12 +37,13 @@ def test_the_command_is_run_as_it_would_be_alone(tmp_path):
 
 @bpf
 def test_the_extension_picks_the_format(tmp_path):
-    for name in ("out.folded", "out.svg", "out.pb.gz"):
+    for name in ("out.folded", "out.svg", "out.html", "out.pb.gz"):
         kernlight("record", "-o", tmp_path / name, "--", SHAPES, "plain", 0.2)
     assert total(parse_folded((tmp_path / "out.folded").read_text()), "shapes", "main", "plain", "leaf")
     assert "<svg" in (tmp_path / "out.svg").read_text()
+    assert (tmp_path / "out.html").read_text().startswith("<!doctype html>")
     assert b"plain" in gzip.decompress((tmp_path / "out.pb.gz").read_bytes())
-    assert len(list(tmp_path.iterdir())) == 3
+    assert len(list(tmp_path.iterdir())) == 4
 
 
 @pytest.mark.clocked
@@ -121,7 +122,6 @@ def test_samples_lost_to_a_stalled_collector_are_counted(tmp_path):
         (["-d", "soon", "--", "true"], "such as 500ms"),
         (["--type", "heap", "--", "true"], "one of cpu, off-cpu, gpu"),
         (["--no-bpf", "-p", "1"], "drop --no-bpf"),
-        (["-o", "out.html", "--", "true"], "end the name in"),
         (["-o"], "needs a value"),
     ],
 )
