@@ -67,5 +67,5 @@ void orders_set_clock(struct capture_order *order, struct server_clock clock)
 	order->clock = clock;
 	order->end_ns -= clock.offset_ns;
 	vec_each(window, &order->windows)
-		*window = (struct window){ window->start_ns - clock.offset_ns, window->stop_ns - clock.offset_ns };
+		*window = window_moved(*window, -clock.offset_ns);
 }

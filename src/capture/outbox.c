@@ -256,7 +256,7 @@ void delivery_add_report(struct delivery *delivery, json_t *report)
 	add_parcel(delivery, (struct parcel){ .report = report });
 }
 
-bool delivery_add_piece(struct delivery *delivery, struct piece *piece, struct window window,
+bool delivery_add_piece(struct delivery *delivery, struct piece *piece, struct window window, int64_t stepped_ns,
 			const recipient_list *recipients)
 {
 	struct outbox *outbox = delivery->outbox;
@@ -265,7 +265,9 @@ bool delivery_add_piece(struct delivery *delivery, struct piece *piece, struct w
 		return false;
 	}
 	outbox->memory_bytes += (int64_t)piece->bytes.size;
-	struct parcel parcel = { .piece = piece_ref(piece), .window = window };
+	struct parcel parcel = { .piece = piece_ref(piece),
+				 .window = window_moved(window, -piece->stepped_ns),
+				 .shift_ns = piece->stepped_ns - stepped_ns };
 	vec_each(recipient, recipients)
 		vec_push(&parcel.recipients, *recipient);
 	add_parcel(delivery, parcel);

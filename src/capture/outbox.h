@@ -44,8 +44,11 @@ void delivery_close(struct delivery *delivery);
 
 /* Takes the reference. The clock, and the failure of any process that the server has refused, are filled in. */
 void delivery_add_report(struct delivery *delivery, json_t *report);
-/* Copies the list. False, and counted, if there is no room. */
-bool delivery_add_piece(struct delivery *delivery, struct piece *piece, struct window window,
+/*
+ * Copies the list. False, and counted, if there is no room. `window` is by the present clock, which has been set
+ * forward by `stepped_ns` since the delivery was opened.
+ */
+bool delivery_add_piece(struct delivery *delivery, struct piece *piece, struct window window, int64_t stepped_ns,
 			const recipient_list *recipients);
 /* Whether the server wants no more of this process, or with NULL of any. */
 bool delivery_is_refused(struct delivery *delivery, const char *process_id);

@@ -80,10 +80,11 @@ static struct error *send_report(struct delivery *delivery, json_t *report)
 	return post(delivery, PARTICIPANT_REPORT_PATH, NULL, &body, NULL);
 }
 
-static struct error *send_excerpt(struct delivery *delivery, const struct batch *piece, struct window window,
+static struct error *send_excerpt(struct delivery *delivery, const struct batch *piece, const struct parcel *parcel,
 				  const struct recipient *to)
 {
-	struct excerpt_options options = { to->pid, window, delivery->clock.offset_ns, to->takes_losses };
+	struct excerpt_options options = { to->pid, parcel->window, delivery->clock.offset_ns + parcel->shift_ns,
+					   to->takes_losses };
 	CLEANUP(batch_freep) struct batch *excerpt = excerpt_of(piece, &options);
 	if (!excerpt)
 		return NULL;
@@ -120,7 +121,7 @@ static struct error *send_piece(struct delivery *delivery, struct parcel *parcel
 			continue;
 		}
 		CLEANUP(error_freep) struct error *error = piece ? NULL : read_piece(delivery->outbox, parcel, &piece);
-		error = error ?: send_excerpt(delivery, piece, parcel->window, recipient);
+		error = error ?: send_excerpt(delivery, piece, parcel, recipient);
 		if (may_pass(delivery, error) || (error && error->kind == ERROR_NOT_FOUND))
 			return TAKE(error);
 		delivery->outbox->dropped_batches += error != NULL;

@@ -12,7 +12,8 @@ struct parcel {
 	json_t *report;
 	struct piece *piece; /* NULL once it is on disk */
 	struct spilled place;
-	struct window window;
+	struct window window;	   /* by the clock of the piece's batch */
+	int64_t shift_ns;	   /* from that clock to the one that was compared with the server's */
 	recipient_list recipients; /* that have yet to get it */
 };
 

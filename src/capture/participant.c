@@ -141,9 +141,8 @@ static bool is_apart(void *context, pid_t pid)
 	return member && (member->uses || (member->has_library && participant->recorder.options.duration_ns));
 }
 
-static void see_slice(void *context, const struct slice *slice)
+static void share_slice(struct participant *participant, const struct slice *slice)
 {
-	struct participant *participant = context;
 	struct recorder *recorder = &participant->recorder;
 	/* A reader stops as soon as its last process has ended, which may have been by dying. */
 	if (slice->is_last) {
@@ -162,6 +161,20 @@ static void see_slice(void *context, const struct slice *slice)
 	participant->crowded_pieces = recorder->crowded_pieces;
 	vec_each(piece, &pieces)
 		piece_unref(*piece);
+}
+
+static void see_slice(void *context, const struct slice *slice)
+{
+	struct participant *participant = context;
+	share_slice(participant, slice);
+	if (!slice->step_ns)
+		return;
+	roster_step(&participant->roster, slice->step_ns);
+	recorder_step(&participant->recorder, slice->step_ns);
+	vec_each(take, &participant->takes)
+		take_step(*take, slice->step_ns);
+	vec_each(cut_ns, &participant->steering.cuts)
+		*cut_ns += slice->step_ns;
 }
 
 struct error *participant_new(const struct participant_options *options, struct collector *collector,

@@ -1,6 +1,6 @@
 /*
- * A piece is one process's share of a slice, or the share of all the rest, as an encoded batch. It never changes, and
- * any thread may hold a reference.
+ * A piece is one process's share of a slice, or the share of all the rest, as an encoded batch. Any thread may hold
+ * a reference. Only its times change, and they are for the collector's thread.
  */
 #pragma once
 
@@ -23,6 +23,8 @@ struct piece {
 	int64_t first_ns;     /* the earliest that it tells of */
 	bool has_losses;
 	struct buffer bytes;
+	int64_t stepped_ns; /* how far the clock has been set since: the two times above follow it, and `bytes` do not
+			     */
 };
 
 typedef VEC(struct piece *) piece_list;
@@ -38,6 +40,11 @@ size_t pieces_split(const struct slice *slice, const struct splitting *splitting
 struct piece *piece_ref(struct piece *piece);
 void piece_unref(struct piece *piece);
 bool piece_has(const struct piece *piece, pid_t pid);
+
+static inline struct window window_moved(struct window window, int64_t by_ns)
+{
+	return (struct window){ window.start_ns + by_ns, window.stop_ns + by_ns };
+}
 
 static inline bool window_overlaps(struct window window, int64_t from_ns, int64_t to_ns)
 {

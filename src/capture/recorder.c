@@ -87,6 +87,19 @@ void recorder_add(struct recorder *recorder, const piece_list *pieces, int64_t n
 	keep_within_node(recorder);
 }
 
+void recorder_step(struct recorder *recorder, int64_t step_ns)
+{
+	map_each(entry, &recorder->tapes) {
+		struct tape *tape = entry->value.pointer;
+		tape->crowded_ns += tape->crowded_ns ? step_ns : 0;
+		vec_each(piece, &tape->pieces) {
+			(*piece)->period = window_moved((*piece)->period, step_ns);
+			(*piece)->first_ns += step_ns;
+			(*piece)->stepped_ns += step_ns;
+		}
+	}
+}
+
 const struct tape *recorder_tape(const struct recorder *recorder, pid_t pid)
 {
 	return map_pointer(&recorder->tapes, pid);

@@ -27,5 +27,7 @@ struct recorder {
 void recorder_release(struct recorder *recorder);
 /* Takes references of its own, and lets go of what is too old or has no room. */
 void recorder_add(struct recorder *recorder, const piece_list *pieces, int64_t now_ns);
+/* The wall clock has been set forward by this much. */
+void recorder_step(struct recorder *recorder, int64_t step_ns);
 /* NULL if nothing is held. Valid until the next addition. */
 const struct tape *recorder_tape(const struct recorder *recorder, pid_t pid);

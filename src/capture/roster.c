@@ -56,6 +56,10 @@ static struct member *add_member(struct roster *roster, pid_t pid, const struct 
 	snprintf(member->id, sizeof(member->id), "%d-%" PRIu64, pid, liveness->start_ticks);
 	if (!member->is_ignored)
 		relabel(roster, member, liveness->name);
+	struct member *earlier = roster_find(roster, pid);
+	if (earlier)
+		earlier->replaced_ns = member->started_ns;
+	member->has_predecessor = earlier;
 	vec_push(&roster->members, member);
 	return map_put(&roster->by_pid, pid)->pointer = member;
 }
@@ -171,6 +175,12 @@ void roster_settle(struct roster *roster)
 	}
 }
 
+void roster_step(struct roster *roster, int64_t step_ns)
+{
+	vec_each(member, &roster->members)
+		(*member)->ended_ns += (*member)->ended_ns ? step_ns : 0;
+}
+
 static const char *value_of(const void *labels, const char *key)
 {
 	return json_string_value(json_object_get(labels, key)) ?: "";
@@ -185,6 +195,13 @@ bool member_matches(const struct member *member, struct selector *selector)
 {
 	return !member->is_ignored &&
 	       (selector ? selector_accepts_values(selector, value_of, member->labels, false) : member->has_library);
+}
+
+bool member_owns_period(const struct member *member, int64_t start_ns, int64_t stop_ns)
+{
+	int64_t offset_ns = clock_wall_ns() - clock_monotonic_ns();
+	return (!member->has_predecessor || stop_ns > member->started_ns + offset_ns) &&
+	       (!member->replaced_ns || start_ns < member->replaced_ns + offset_ns);
 }
 
 bool member_has_died(const struct member *member)

@@ -26,7 +26,8 @@ struct member {
 	uint64_t start_ticks, round;
 	int64_t started_ns, read_ns;
 	int pidfd;
-	bool is_ignored, seems_gone;
+	int64_t replaced_ns; /* when another with its pid started, or 0 */
+	bool is_ignored, seems_gone, has_predecessor;
 };
 
 /* Set the first two, and zero the rest. */
@@ -46,11 +47,15 @@ void roster_release(struct roster *roster);
 void roster_refresh(struct roster *roster, bool with_all);
 /* For the last look: finds out at once which have ended. */
 void roster_settle(struct roster *roster);
+/* The wall clock has been set forward by this much. */
+void roster_step(struct roster *roster, int64_t step_ns);
 struct member *roster_find(const struct roster *roster, pid_t pid);
 
 /* A NULL selector accepts those with the library. */
 bool member_matches(const struct member *member, struct selector *selector);
 const char *member_label(const struct member *member, const char *key);
+/* False for a period, in Unix time, whose samples with its pid are those of an earlier or later process. */
+bool member_owns_period(const struct member *member, int64_t start_ns, int64_t stop_ns);
 /* Whether it ended by a signal or with a status other than 0. */
 bool member_has_died(const struct member *member);
 /* As in "was killed by SIGKILL". The caller frees it. */

@@ -21,6 +21,7 @@ struct take {
 	bool samples_pcs;
 	window_list windows;
 	int64_t end_ns;
+	int64_t stepped_ns;	   /* how far the clock has been set since it was compared with the server's */
 	struct delivery *delivery; /* NULL once it is finished */
 	VEC(struct part) parts;
 	struct map members; /* that have a part, by address */
@@ -50,7 +51,8 @@ static void list_recipients(const struct take *take, const struct piece *piece, 
 {
 	bool is_first = true;
 	vec_each(part, &take->parts) {
-		if (part->state != PART_RECORDING)
+		if (part->state != PART_RECORDING ||
+		    (piece->pid && !member_owns_period(part->member, piece->period.start_ns, piece->period.stop_ns)))
 			continue;
 		bool takes_losses = piece->pid ? piece->pid == part->member->pid : is_first;
 		if (piece_has(piece, part->member->pid) || (takes_losses && piece->has_losses))
@@ -66,7 +68,7 @@ static void send_piece(struct take *take, struct piece *piece)
 	vec_each(window, &take->windows) {
 		if (!recipients.count || !window_overlaps(*window, piece->first_ns, piece->period.stop_ns))
 			continue;
-		bool has_room = delivery_add_piece(take->delivery, piece, *window, &recipients);
+		bool has_room = delivery_add_piece(take->delivery, piece, *window, take->stepped_ns, &recipients);
 		vec_each(part, &take->parts)
 			if (piece_has(piece, part->member->pid))
 				part_count_piece(part, has_room);
@@ -194,14 +196,22 @@ static void finish(struct take *take)
 
 void take_follow(struct take *take, const struct capture_order *order)
 {
-	take->end_ns = order->end_ns;
+	take->end_ns = order->end_ns + take->stepped_ns;
 	take->windows.count = 0;
 	vec_each(window, &order->windows) {
 		/* The past has been summed by whole seconds. */
 		int64_t start_ns = take->is_from_recorder ? time_cell_at(&(time_cuts){ 0 }, window->start_ns).from_ns
 							  : window->start_ns;
-		vec_push(&take->windows, (struct window){ start_ns, window->stop_ns });
+		vec_push(&take->windows, window_moved((struct window){ start_ns, window->stop_ns }, take->stepped_ns));
 	}
+}
+
+void take_step(struct take *take, int64_t step_ns)
+{
+	take->stepped_ns += step_ns;
+	take->end_ns += step_ns;
+	vec_each(window, &take->windows)
+		*window = window_moved(*window, step_ns);
 }
 
 struct take *take_new(const struct take_context *context, const struct capture_order *order)

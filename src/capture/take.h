@@ -30,6 +30,8 @@ bool take_needs_all(const struct take *take);
 
 /* A later version of its order. */
 void take_follow(struct take *take, const struct capture_order *order);
+/* The wall clock has been set forward by this much. The capture keeps to the clock that it began with. */
+void take_step(struct take *take, int64_t step_ns);
 /* Lets in the processes that match, adds what they need now to the steering, and reports. */
 void take_tend(struct take *take, struct steering *steering);
 /* Sends its share of a slice's pieces, and ends the parts that are then whole. */

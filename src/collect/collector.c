@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/rough_duration.h"
 #include "base/text.h"
 #include "collect/digest.h"
 #include "collect/process_health.h"
@@ -13,6 +14,7 @@
 #define CPU_POLL_NS (250 * MILLISECOND_NS)
 #define GPU_POLL_NS (50 * MILLISECOND_NS)
 #define SWEEP_NS SECOND_NS
+#define LEAST_CLOCK_STEP_NS (100 * MILLISECOND_NS)
 
 struct collector {
 	struct collector_options options;
@@ -33,6 +35,7 @@ struct collector {
 	struct digest digest;
 	struct batch *batch;				  /* a slice, if they are watched */
 	int64_t batch_due_ns, slice_due_ns, sweep_due_ns; /* monotonic; the first is 0 until collection runs */
+	int64_t wall_offset_ns, step_ns;		  /* the second is set while a batch ends for it */
 };
 
 static void on_mapped(void *context, struct process *process, const char *path)
@@ -92,6 +95,16 @@ static void on_activity(void *gpu, struct batch *batch, const struct thread_acti
 	gpu_source_observe(gpu, batch, activity);
 }
 
+/* Again if the thread lost its CPU between the two clocks. */
+static int64_t read_wall_offset_ns(void)
+{
+	for (;;) {
+		int64_t before_ns = clock_monotonic_ns(), offset_ns = clock_wall_ns() - before_ns;
+		if (clock_monotonic_ns() - before_ns < MILLISECOND_NS)
+			return offset_ns;
+	}
+}
+
 static void start_batch(struct collector *collector, int64_t start_ns)
 {
 	CLEANUP(batch_freep) struct batch *old = collector->batch;
@@ -119,6 +132,7 @@ struct collector *collector_new(const struct collector_options *options)
 	collector->gpu =
 		gpu_source_new(collector->modules, &options->gpu,
 			       &(struct gpu_source_hooks){ gpu_labels, on_launcher, on_environment, collector });
+	collector->wall_offset_ns = read_wall_offset_ns();
 	start_batch(collector, clock_wall_ns());
 	return collector;
 }
@@ -313,7 +327,13 @@ static void steer_bpf(struct collector *collector)
 
 int64_t collector_settled_ns(const struct collector *collector)
 {
-	return gpu_source_is_active(collector->gpu) ? gpu_source_settled_ns(collector->gpu) : clock_wall_ns();
+	return gpu_source_is_active(collector->gpu) ? gpu_source_settled_ns(collector->gpu)
+						    : clock_wall_ns() - collector->step_ns;
+}
+
+int64_t collector_wall_offset_ns(const struct collector *collector)
+{
+	return collector->wall_offset_ns;
 }
 
 void collector_add_loss(struct collector *collector, const char *what, const char *why, uint64_t count)
@@ -347,19 +367,40 @@ static struct error *pass_on(struct collector *collector, bool is_due)
 static struct error *send_batch(struct collector *collector, bool is_due, bool is_last)
 {
 	struct batch *batch = collector->batch;
-	/* The wall clock may have been set back. */
-	batch->end_ns = clock_wall_ns();
+	batch->end_ns = clock_monotonic_ns() + collector->wall_offset_ns;
+	/* It may have been set back by less than what counts as a step. */
 	batch->start_ns = MIN(batch->start_ns, batch->end_ns);
 	take_from_bpf(collector, cpu_source_close_batch);
 	gpu_source_close_batch(collector->gpu, batch);
 	if (collector->options.takes_no_samples)
 		batch->types.count = 0;
 	if (collector->slices.see)
-		collector->slices.see(collector->slices.context,
-				      &(struct slice){ batch, &collector->own_losses.list,
-						       gpu_source_settled_ns(collector->gpu), is_last });
+		collector->slices.see(collector->slices.context, &(struct slice){ batch, &collector->own_losses.list,
+										  gpu_source_settled_ns(collector->gpu),
+										  is_last, collector->step_ns });
 	struct error *error = pass_on(collector, is_due);
-	start_batch(collector, batch->end_ns);
+	start_batch(collector, batch->end_ns + collector->step_ns);
+	return error;
+}
+
+/* No batch spans a step: its length would be false, and much is measured against that. */
+static struct error *follow_clock(struct collector *collector)
+{
+	int64_t offset_ns = read_wall_offset_ns(), step_ns = offset_ns - collector->wall_offset_ns;
+	if (llabs(step_ns) < LEAST_CLOCK_STEP_NS) {
+		collector->wall_offset_ns = offset_ns;
+		return NULL;
+	}
+	log_warning("this machine's clock was set %s by about %s", step_ns > 0 ? "forward" : "back",
+		    rough_duration_of(MAX(llabs(step_ns) / SECOND_NS, 1)).text);
+	collector->step_ns = step_ns;
+	struct error *error = send_batch(collector, true, false);
+	collector->step_ns = 0;
+	collector->wall_offset_ns = offset_ns;
+	batch_add_loss(
+		collector->batch, "jumps in time",
+		"the machine's clock was set, or it slept; totals are whole, but times before and after do not line up",
+		1);
 	return error;
 }
 
@@ -378,6 +419,7 @@ static struct error *send_if_due(struct collector *collector, int64_t now_ns)
 
 static struct error *poll_sources(struct collector *collector)
 {
+	TRY(follow_clock(collector));
 	take_from_bpf(collector, cpu_source_poll);
 	gpu_source_poll(collector->gpu, collector->batch);
 	poll_points(collector);
@@ -426,6 +468,7 @@ struct error *collector_run(struct collector *collector, struct pollfd *watched,
 
 struct error *collector_finish(struct collector *collector)
 {
+	TRY(follow_clock(collector));
 	take_from_bpf(collector, cpu_source_finish);
 	/* A ring can hold more spans than one batch. */
 	gpu_source_poll(collector->gpu, collector->batch);

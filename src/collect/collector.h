@@ -80,6 +80,8 @@ json_t *collector_process_health(const struct collector *collector, size_t limit
 struct process_end collector_process_end(const struct collector *collector, pid_t pid);
 /* For the sink: the Unix time up to which batches have had all GPU work. It lags by 30 s at most. */
 int64_t collector_settled_ns(const struct collector *collector);
+/* For the sink: what was added to monotonic times to make those of its batch. */
+int64_t collector_wall_offset_ns(const struct collector *collector);
 /* Records something that will be missing, in the present batch. */
 void collector_add_loss(struct collector *collector, const char *what, const char *why, uint64_t count);
 

@@ -291,13 +291,12 @@ static bool read_process(struct gpu_source *source, struct gpu_process *process,
 }
 
 /* Two clocks cannot be read at one instant, and spans would jitter if each reading's error counted. */
-static int64_t wall_offset_ns(struct gpu_source *source)
+static void follow_wall_clock(struct gpu_source *source)
 {
 	int64_t before_ns = clock_monotonic_ns(), offset_ns = clock_wall_ns() - before_ns;
 	bool is_exact = clock_monotonic_ns() - before_ns < CLOCK_STEP_NS / 2;
 	if (!source->wall_offset_ns || (is_exact && llabs(offset_ns - source->wall_offset_ns) > CLOCK_STEP_NS))
 		source->wall_offset_ns = offset_ns;
-	return source->wall_offset_ns;
 }
 
 static struct gpu_reading start_reading(struct gpu_source *source, struct batch *batch, bool is_last)
@@ -314,7 +313,7 @@ static struct gpu_reading start_reading(struct gpu_source *source, struct batch 
 		.code_bytes = &source->code_bytes,
 		.now_ns = now_ns,
 		.deadline_ns = now_ns + (is_last ? LAST_READ_NS : POLL_NS),
-		.wall_offset_ns = wall_offset_ns(source),
+		.wall_offset_ns = source->wall_offset_ns,
 		.limit_bytes = MEMORY_LIMIT_BYTES,
 		.is_last = is_last,
 		.with_spans = !source->options.is_continuous,
@@ -349,6 +348,7 @@ static void settle(struct gpu_source *source, struct gpu_reading reading)
 
 static void read_all(struct gpu_source *source, struct batch *batch, bool is_last)
 {
+	follow_wall_clock(source);
 	struct gpu_reading reading = start_reading(source, batch, is_last);
 	batch_type(batch, TYPE_GPU, UNIT_NANOSECONDS);
 	accept_rings(source, batch);

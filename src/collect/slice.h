@@ -28,6 +28,7 @@ struct slice {
 	const own_loss_list *own_losses;
 	int64_t settled_ns; /* Unix time: this slice and those before it have all the GPU time up to then */
 	bool is_last;
+	int64_t step_ns; /* how far the wall clock was set forward at its end, which the slice does not show yet */
 };
 
 /* The process that a slice's label set belongs to, or 0. */

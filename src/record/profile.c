@@ -15,12 +15,12 @@ static struct error *write_batch(void *context, struct batch *batch)
 {
 	struct profile *profile = context;
 	profile->batch_count++;
-	profile->settled_ns =
-		collector_settled_ns(profile->session.collector) - (clock_wall_ns() - clock_monotonic_ns());
+	int64_t wall_offset_ns = collector_wall_offset_ns(profile->session.collector);
+	profile->settled_ns = collector_settled_ns(profile->session.collector) - wall_offset_ns;
 	if (profile->recording.fd < 0)
 		return NULL;
 	window_read_marks(&profile->window);
-	if (!window_clip(&profile->window, batch, !profile->is_shared)) {
+	if (!window_clip(&profile->window, batch, wall_offset_ns, !profile->is_shared)) {
 		recording_copy_losses(profile->early_losses, batch);
 		return NULL;
 	}

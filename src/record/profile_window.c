@@ -72,9 +72,9 @@ int64_t window_deadline_ns(const struct profile_window *window)
 					       : MIN(window->until_ns, window->stopped_ns + AFTER_STOP_NS);
 }
 
-static int64_t on_wall_clock(int64_t time_ns)
+static int64_t on_wall_clock(int64_t time_ns, int64_t offset_ns)
 {
-	return time_ns == INT64_MAX ? INT64_MAX : time_ns + (clock_wall_ns() - clock_monotonic_ns());
+	return time_ns == INT64_MAX ? INT64_MAX : time_ns + offset_ns;
 }
 
 static void clip_samples(struct batch *batch, int64_t from_ns, int64_t until_ns, bool is_gpu_gated)
@@ -122,11 +122,12 @@ static void drop_expected_losses(struct batch *batch)
 	batch->losses.count = kept;
 }
 
-bool window_clip(const struct profile_window *window, struct batch *batch, bool is_gpu_gated)
+bool window_clip(const struct profile_window *window, struct batch *batch, int64_t wall_offset_ns, bool is_gpu_gated)
 {
-	/* A window that is open from the start holds even when the wall clock is set. */
-	int64_t from_ns = window->options.delay_ns || window->options.awaits_start ? on_wall_clock(window->from_ns) : 0;
-	int64_t until_ns = on_wall_clock(MIN(window->until_ns, window->stopped_ns));
+	int64_t from_ns = window->options.delay_ns || window->options.awaits_start
+				  ? on_wall_clock(window->from_ns, wall_offset_ns)
+				  : 0;
+	int64_t until_ns = on_wall_clock(MIN(window->until_ns, window->stopped_ns), wall_offset_ns);
 	clip_samples(batch, from_ns, until_ns, is_gpu_gated);
 	clip_spans(batch, from_ns, until_ns, is_gpu_gated);
 	clip_points(batch, from_ns, until_ns);

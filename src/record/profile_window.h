@@ -33,4 +33,4 @@ int64_t window_deadline_ns(const struct profile_window *window);
  * Drops what lies outside, and returns whether the batch's own time reaches into the window.
  * `is_gpu_gated`: the library has left GPU work out already, which it can do by the launch.
  */
-bool window_clip(const struct profile_window *window, struct batch *batch, bool is_gpu_gated);
+bool window_clip(const struct profile_window *window, struct batch *batch, int64_t wall_offset_ns, bool is_gpu_gated);
