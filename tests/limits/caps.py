@@ -4,9 +4,9 @@
         ...
     print(used)
 
-Each process has the caps to itself. One that passes either is killed, and the block raises CapPassed. Memory is resident
-anonymous and shared memory, read every 10 ms: files that are mapped do not count. It is watched rather than refused, since a
-command that met a refusal gracefully would pass.
+Each process has the caps to itself. One that passes either is killed, and the block raises CapPassed. Memory is
+resident anonymous and shared memory, read every 10 ms: files that are mapped do not count. It is watched rather than
+refused, since a command that met a refusal gracefully would pass.
 """
 
 import contextlib
