@@ -149,6 +149,7 @@ struct error *query_why(struct query *query, json_t **reply)
 	CLEANUP(profile_freep) struct profile *profile = profile_new(PROFILE_LINES, "", "");
 	CLEANUP(evidence_release) struct evidence evidence = { &profile->dictionary };
 	TRY(query_widen_for(query, SCAN_POINTS));
+	TRY(query_widen_for(query, TYPE_GPU_BUSY));
 	for (size_t i = 0; i < COUNT_OF(types); i++)
 		TRY(read_amounts(query, query->scan, types[i], profile, &evidence.measures[i]));
 	if (evidence.measures[MEASURE_STALLED].count)

@@ -57,6 +57,19 @@ def test_old_detail_gives_way_to_hours_and_the_range_says_so(tmp_path):
         assert stored_stacks(server) == expected_folded(flatten(batches))
 
 
+def test_why_widens_to_the_hours_of_gpu_samples_when_there_are_no_others(tmp_path):
+    types = dict.fromkeys(["cpu", "gpu-busy"], "nanoseconds")
+    made = [batch(sample([], 5, START_MS + shift, "gpu-busy", gpu="0"), types=types) for shift in (0, 10_000)]
+    with serving("server", "--data-dir", tmp_path) as server:
+        for each in split(encode_batches(made)):
+            server.post(each)
+    with serving("server", "--data-dir", tmp_path) as server:
+        wait_for(lambda: server.metrics()["kernlight_store_roll_ups_total"], "the roll-up")
+    with serving("server", "--data-dir", tmp_path, "--retention-detail", "1ms") as server:
+        wait_for(lambda: server.metrics()["kernlight_store_size_bytes"], "the detail to go")
+        assert server.get("why", start=START_MS // 1000, to=START_MS // 1000 + 20)["busy_ns"] == 10
+
+
 @pytest.fixture
 def small_disk(tmp_path):
     """A folder on 8 MiB of its own, and what must come before a command for it to see that."""
