@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "formats/json_fields.h"
 #include "formats/table.h"
 #include "model/metrics.h"
 #include "model/vocabulary.h"
@@ -11,8 +12,6 @@
 #include "query/moment.h"
 
 #define TREND_WIDTH 30
-
-#define each_item(item, array) for (size_t item##_at = 0; (item = json_array_get(array, item##_at)); item##_at++)
 
 /* A number in a reply's rows. CSV is headed with its field. */
 struct column {
@@ -30,11 +29,6 @@ struct error *reply_form_parse(const char *name, enum reply_form *form)
 		if (!strcmp(names[*form], name))
 			return NULL;
 	return error_new(ERROR_USAGE, "'format' cannot be '%.50s': give table, csv or json", name);
-}
-
-static const char *text_at(const json_t *object, const char *key)
-{
-	return json_string_value(json_object_get(object, key)) ?: "";
 }
 
 static double number_of(const json_t *value)
@@ -74,13 +68,11 @@ void metrics_tabulate(const json_t *reply, bool is_csv, struct buffer *out)
 	CLEANUP(table_release) struct table table = { .is_csv = is_csv };
 	add_texts(&table, (const char *[]){ "name", "kind", "unit", "series", "help", NULL });
 	table_end_row(&table);
-	const json_t *metric;
-	each_item(metric, json_object_get(reply, "metrics"))
-	{
-		add_texts(&table, (const char *[]){ text_at(metric, "name"), text_at(metric, "kind"),
-						    text_at(metric, "unit"), NULL });
+	json_each(metric, json_object_get(reply, "metrics")) {
+		add_texts(&table, (const char *[]){ field_text(metric, "name"), field_text(metric, "kind"),
+						    field_text(metric, "unit"), NULL });
 		table_number(&table, number_at(metric, "series"), 1, 0, "");
-		table_text(&table, text_at(metric, "help"));
+		table_text(&table, field_text(metric, "help"));
 		table_end_row(&table);
 	}
 	table_write(&table, out);
@@ -107,8 +99,8 @@ static void add_trend(struct table *table, const json_t *values, double greatest
 static json_t *keys_of_series(const json_t *list, bool is_csv)
 {
 	json_t *keys = json_object();
-	const json_t *series;
-	each_item(series, list) json_object_update(keys, json_object_get(series, "labels"));
+	json_each(series, list)
+		json_object_update(keys, json_object_get(series, "labels"));
 	if (!is_csv && json_object_get(keys, LABEL_GPU) && json_object_get(keys, "node")) {
 		json_object_del(keys, LABEL_GPU_UUID);
 		json_object_del(keys, LABEL_GPU_MODEL);
@@ -122,19 +114,17 @@ static json_t *keys_of_series(const json_t *list, bool is_csv)
 static void add_labels(struct table *table, json_t *keys, const json_t *labels)
 {
 	for (void *at = json_object_iter(keys); at; at = json_object_iter_next(keys, at))
-		table_text(table, labels ? text_at(labels, json_object_iter_key(at)) : json_object_iter_key(at));
+		table_text(table, labels ? field_text(labels, json_object_iter_key(at)) : json_object_iter_key(at));
 }
 
 static void add_steps(struct table *table, const json_t *reply, json_t *keys, const json_t *series)
 {
-	const json_t *value;
-	each_item(value, json_object_get(series, "values"))
-	{
+	json_each(value, json_object_get(series, "values")) {
 		if (!json_is_number(value))
 			continue;
-		table_text(table,
-			   moment_at_ms(number_at(reply, "start_ms") + (double)value_at * number_at(reply, "step_ms"))
-				   .text);
+		table_text(table, moment_at_ms(number_at(reply, "start_ms") +
+					       (double)value_index * number_at(reply, "step_ms"))
+					  .text);
 		add_labels(table, keys, json_object_get(series, "labels") ?: series);
 		table_number(table, number_of(value), 1, 0, "");
 		table_end_row(table);
@@ -143,10 +133,9 @@ static void add_steps(struct table *table, const json_t *reply, json_t *keys, co
 
 static void add_overview(struct table *table, json_t *keys, const json_t *series)
 {
-	const json_t *values = json_object_get(series, "values"), *value;
+	const json_t *values = json_object_get(series, "values");
 	double least = NAN, greatest = NAN, last = NAN;
-	each_item(value, values)
-	{
+	json_each(value, values) {
 		least = fmin(least, number_of(value));
 		greatest = fmax(greatest, number_of(value));
 		last = json_is_number(value) ? number_of(value) : last;
@@ -162,17 +151,16 @@ static void add_overview(struct table *table, json_t *keys, const json_t *series
 void series_tabulate(const json_t *reply, bool is_csv, struct buffer *out)
 {
 	CLEANUP(table_release) struct table table = { .is_csv = is_csv };
-	const json_t *list = json_object_get(reply, "series"), *series;
+	const json_t *list = json_object_get(reply, "series");
 	json_auto_t *keys = keys_of_series(list, is_csv);
 	if (is_csv)
 		table_text(&table, "time");
 	add_labels(&table, keys, NULL);
-	table_text(&table, text_at(reply, "stat"));
+	table_text(&table, field_text(reply, "stat"));
 	if (!is_csv)
 		add_texts(&table, (const char *[]){ "lowest step", "highest step", "last step", "trend", NULL });
 	table_end_row(&table);
-	each_item(series, list)
-	{
+	json_each(series, list) {
 		if (is_csv)
 			add_steps(&table, reply, keys, series);
 		else
@@ -200,8 +188,10 @@ static void add_troubles(struct table *table, const json_t *gpu)
 static void add_holders(struct table *table, const json_t *holders)
 {
 	const json_t *labels = json_object_get(json_array_get(holders, 0), "labels");
-	const char *space = text_at(labels, LABEL_NAMESPACE), *name = text_at(labels, LABEL_POD);
-	name = *name ? name : *text_at(labels, LABEL_JOB) ? text_at(labels, LABEL_JOB) : text_at(labels, "process");
+	const char *space = field_text(labels, LABEL_NAMESPACE), *name = field_text(labels, LABEL_POD);
+	name = *name				? name
+	       : *field_text(labels, LABEL_JOB) ? field_text(labels, LABEL_JOB)
+						: field_text(labels, "process");
 	CLEANUP(buffer_release) struct buffer text = { 0 };
 	buffer_printf(&text, "%s%s%s", space, *space ? "/" : "", *name || !labels ? name : "(unnamed)");
 	if (json_array_size(holders) > 1)
@@ -225,11 +215,9 @@ void gpus_tabulate(const json_t *reply, bool is_csv, struct buffer *out)
 		table_text(&table, is_csv ? columns[i].field : columns[i].heading);
 	add_texts(&table, (const char *[]){ "holders", "trouble", NULL });
 	table_end_row(&table);
-	const json_t *gpu;
-	each_item(gpu, json_object_get(reply, "gpus"))
-	{
+	json_each(gpu, json_object_get(reply, "gpus")) {
 		for (const char *const *key = keys; *key; key++)
-			table_text(&table, text_at(json_object_get(gpu, "labels"), *key));
+			table_text(&table, field_text(json_object_get(gpu, "labels"), *key));
 		for (size_t i = 0; i < COUNT_OF(columns); i++)
 			add_number(&table, &columns[i], number_at(gpu, columns[i].field));
 		add_holders(&table, json_object_get(gpu, "holders"));
@@ -266,17 +254,16 @@ static int extra_decimals(const json_t *reply)
 /* `name` is for a row without labels. */
 static void add_account(struct table *table, const json_t *reply, const json_t *row, const char *name)
 {
-	const json_t *key, *cause = json_object_get(row, "cause");
-	each_item(key, json_object_get(reply, "by"))
-	{
-		const char *value = text_at(json_object_get(row, "labels"), json_string_value(key) ?: "");
-		table_text(table, name ? (key_at ? "" : name) : *value || table->is_csv ? value : "(none)");
+	const json_t *cause = json_object_get(row, "cause");
+	json_each(key, json_object_get(reply, "by")) {
+		const char *value = field_text(json_object_get(row, "labels"), json_string_value(key) ?: "");
+		table_text(table, name ? (key_index ? "" : name) : *value || table->is_csv ? value : "(none)");
 	}
 	for (const struct column *column = ledger_columns; column < ledger_columns + COUNT_OF(ledger_columns); column++)
 		if (is_shown(table, reply, column))
 			table_number(table, number_at(row, column->field), 1, column->decimals + extra_decimals(reply),
 				     "");
-	table_text(table, text_at(cause, "text"));
+	table_text(table, field_text(cause, "text"));
 	if (table->is_csv || json_is_object(cause))
 		table_number(table, number_at(cause, "share"), 100, 0, "%");
 	table_end_row(table);
@@ -298,15 +285,17 @@ static void write_unheld(const json_t *unheld, int decimals, struct buffer *out)
 void report_tabulate(const json_t *reply, bool is_csv, struct buffer *out)
 {
 	CLEANUP(table_release) struct table table = { .is_csv = is_csv };
-	const json_t *key, *row, *rows = json_object_get(reply, "rows");
-	each_item(key, json_object_get(reply, "by")) table_text(&table, json_string_value(key) ?: "");
+	const json_t *rows = json_object_get(reply, "rows");
+	json_each(key, json_object_get(reply, "by"))
+		table_text(&table, json_string_value(key) ?: "");
 	for (const struct column *column = ledger_columns; column < ledger_columns + COUNT_OF(ledger_columns); column++)
 		if (is_shown(&table, reply, column))
 			table_text(&table, is_csv ? column->field : column->heading);
 	add_texts(&table, is_csv ? (const char *[]){ "cause", "cause_share", NULL }
 				 : (const char *[]){ "largest cause of idle time", "share", NULL });
 	table_end_row(&table);
-	each_item(row, rows) add_account(&table, reply, row, NULL);
+	json_each(row, rows)
+		add_account(&table, reply, row, NULL);
 	if (is_csv) {
 		table_write(&table, out);
 		return;

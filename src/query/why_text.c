@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "formats/json_fields.h"
 #include "formats/quantity.h"
 #include "model/vocabulary.h"
 #include "query/moment.h"
@@ -17,19 +18,9 @@
 #define CALLEES_SHOWN 5
 #define MAX_LOSSES 5
 
-static const char *text_in(const json_t *object, const char *key)
-{
-	return json_string_value(json_object_get(object, key)) ?: "";
-}
-
-static int64_t integer_in(const json_t *object, const char *key)
-{
-	return json_integer_value(json_object_get(object, key));
-}
-
 static struct quantity time_in(const json_t *object, const char *key)
 {
-	return quantity_of(integer_in(object, key), UNIT_NANOSECONDS);
+	return quantity_of(field_number(object, key), UNIT_NANOSECONDS);
 }
 
 /* Breaks lines between words, or before each " > " if `is_stack`. */
@@ -55,7 +46,7 @@ static void write_field(const char *label, const char *text, bool is_stack, stru
 
 static void append_name(const json_t *frame, struct buffer *out)
 {
-	const char *name = text_in(frame, "name");
+	const char *name = field_text(frame, "name");
 	size_t size = strnlen(name, NAME_MAX_BYTES);
 	while (size && (name[size] & 0xc0) == 0x80)
 		size--;
@@ -64,21 +55,21 @@ static void append_name(const json_t *frame, struct buffer *out)
 
 static bool is_kind(const json_t *frame, const char *kind)
 {
-	return !strcmp(text_in(frame, "kind"), kind);
+	return !strcmp(field_text(frame, "kind"), kind);
 }
 
 static void append_lead(const json_t *place, struct buffer *out)
 {
 	const json_t *frame = json_object_get(place, "frame");
-	int64_t line = integer_in(frame, "line");
+	int64_t line = field_number(frame, "line");
 	if (line)
-		buffer_printf(out, "%s:%lld in ", text_in(frame, "file"), (long long)line);
+		buffer_printf(out, "%s:%lld in ", field_text(frame, "file"), (long long)line);
 	if (json_is_object(frame))
 		append_name(frame, out);
 	else
 		append_name(json_array_get(json_object_get(place, "stack"), 0), out);
 	if (!line && is_kind(frame, "native"))
-		buffer_printf(out, " in %s", text_in(frame, "file"));
+		buffer_printf(out, " in %s", field_text(frame, "file"));
 }
 
 /* Of native frames, only CUDA's calls and the last say anything, unless the program itself is native. */
@@ -89,7 +80,7 @@ static bool is_worth_showing(const json_t *stack, size_t index, const json_t *le
 		return !is_kind(frame, "kernel");
 	return !json_is_object(lead) || is_kind(lead, "native") ||
 	       !(is_kind(next, "native") || is_kind(next, "python") || is_kind(next, "range")) ||
-	       text_starts_with(text_in(frame, "name"), "cuda");
+	       text_starts_with(field_text(frame, "name"), "cuda");
 }
 
 static void append_stack(const json_t *place, struct buffer *out)
@@ -150,20 +141,21 @@ static void write_finding(const json_t *finding, struct buffer *out)
 	double share = json_number_value(json_object_get(finding, "share"));
 	double job_share = json_number_value(json_object_get(finding, "job_share"));
 	buffer_printf(out, "\n%5.1f%%  ", 100 * share);
-	text_append_printable(out, text_in(finding, "title"));
+	text_append_printable(out, field_text(finding, "title"));
 	buffer_printf(out, " (%s)\n", time_in(finding, "time_ns").text);
 	if (job_share != share) {
 		CLEANUP(freep)
 		char *job = text_format("%s: %.1f%% of its own GPU time",
-					*text_in(finding, "job") ? text_in(finding, "job") : "(none)", 100 * job_share);
+					*field_text(finding, "job") ? field_text(finding, "job") : "(none)",
+					100 * job_share);
 		write_field("job", job, false, out);
 	}
-	write_field("what", text_in(finding, "detail"), false, out);
+	write_field("what", field_text(finding, "detail"), false, out);
 	write_places(json_object_get(finding, "places"), out);
 	const json_t *lost_at = json_array_get(json_object_get(finding, "lost_at"), 0);
 	if (lost_at)
 		write_lead("waits", lost_at, time_in(lost_at, "time_ns").text, out);
-	write_field("try", text_in(finding, "advice"), false, out);
+	write_field("try", field_text(finding, "advice"), false, out);
 }
 
 static bool is_next_rank(const json_t *ranks, size_t index)
@@ -196,20 +188,20 @@ static void write_whereabouts(const json_t *group, struct buffer *out)
 	const json_t *labels = json_object_get(group, "labels");
 	CLEANUP(buffer_release) struct buffer text = { 0 };
 	for (size_t i = 0; i < COUNT_OF(keys); i++)
-		if (*text_in(labels, keys[i]))
-			buffer_printf(&text, "%s%s=%s", text.size ? " " : "", keys[i], text_in(labels, keys[i]));
+		if (*field_text(labels, keys[i]))
+			buffer_printf(&text, "%s%s=%s", text.size ? " " : "", keys[i], field_text(labels, keys[i]));
 	if (text.size)
-		write_field(integer_in(group, "count") > 1 ? "first" : "in", buffer_text(&text), false, out);
+		write_field(field_number(group, "count") > 1 ? "first" : "in", buffer_text(&text), false, out);
 }
 
 static void write_group(const json_t *group, struct buffer *out)
 {
 	const json_t *place = json_object_get(group, "place"), *unfinished = json_object_get(group, "unfinished");
 	buffer_string(out, "\n  ");
-	append_ranks(json_object_get(group, "ranks"), integer_in(group, "count"), out);
+	append_ranks(json_object_get(group, "ranks"), field_number(group, "count"), out);
 	buffer_string(out, ": ");
-	text_append_printable(out, text_in(group, "state"));
-	if (integer_in(group, "stuck_ns"))
+	text_append_printable(out, field_text(group, "state"));
+	if (field_number(group, "stuck_ns"))
 		buffer_printf(out, " for at least %s", time_in(group, "stuck_ns").text);
 	buffer_string(out, json_is_true(json_object_get(group, "differs")) ? "  <- differs\n" : "\n");
 	write_whereabouts(group, out);
@@ -232,11 +224,11 @@ static void write_hang(const json_t *hang, int64_t time_ms, struct buffer *out)
 		const json_t *group = json_array_get(groups, i);
 		if (json_is_true(json_object_get(group, "differs"))) {
 			json_array_extend(odd, json_object_get(group, "ranks"));
-			value_add(&odd_count, integer_in(group, "count"));
+			value_add(&odd_count, field_number(group, "count"));
 		}
 	}
-	buffer_string(out, *text_in(hang, "job") ? "HANG in job " : "HANG");
-	text_append_printable(out, text_in(hang, "job"));
+	buffer_string(out, *field_text(hang, "job") ? "HANG in job " : "HANG");
+	text_append_printable(out, field_text(hang, "job"));
 	buffer_printf(out, " as of %s: ",
 		      moment_of(MIN(MAX(time_ms, 0), INT64_MAX / MILLISECOND_NS) / 1000 * SECOND_NS).text);
 	if (odd_count) {
@@ -248,14 +240,14 @@ static void write_hang(const json_t *hang, int64_t time_ms, struct buffer *out)
 	}
 	for (size_t i = 0; i < json_array_size(groups); i++)
 		write_group(json_array_get(groups, i), out);
-	if (integer_in(hang, "more"))
-		buffer_printf(out, "\n  and %lld more groups of ranks\n", (long long)integer_in(hang, "more"));
+	if (field_number(hang, "more"))
+		buffer_printf(out, "\n  and %lld more groups of ranks\n", (long long)field_number(hang, "more"));
 	buffer_u8(out, '\n');
 }
 
 static int compare_losses(const void *left, const void *right)
 {
-	return COMPARE(integer_in(*(json_t *const *)right, "count"), integer_in(*(json_t *const *)left, "count"));
+	return COMPARE(field_number(*(json_t *const *)right, "count"), field_number(*(json_t *const *)left, "count"));
 }
 
 static void write_losses(const json_t *list, struct buffer *out)
@@ -268,11 +260,11 @@ static void write_losses(const json_t *list, struct buffer *out)
 		buffer_string(out, "\nThe data is incomplete:\n");
 	for (size_t i = 0; i < MIN(losses.count, MAX_LOSSES); i++) {
 		const json_t *loss = losses.items[i];
-		const char *node = text_in(json_object_get(loss, "labels"), "node");
+		const char *node = field_text(json_object_get(loss, "labels"), "node");
 		CLEANUP(freep)
-		char *line =
-			text_format("  %s%s%lld %s: %s", node, *node ? ": " : "", (long long)integer_in(loss, "count"),
-				    text_in(loss, "what"), text_in(loss, "why"));
+		char *line = text_format("  %s%s%lld %s: %s", node, *node ? ": " : "",
+					 (long long)field_number(loss, "count"), field_text(loss, "what"),
+					 field_text(loss, "why"));
 		text_append_printable(out, line);
 		buffer_u8(out, '\n');
 	}
@@ -285,18 +277,18 @@ static void write_list(const json_t *reply, struct buffer *out)
 	const json_t *findings = json_object_get(reply, "findings");
 	for (size_t i = 0; i < json_array_size(findings); i++)
 		write_finding(json_array_get(findings, i), out);
-	if (integer_in(reply, "more"))
+	if (field_number(reply, "more"))
 		buffer_printf(out, "\nand %lld more; choose a job with --where\n",
-			      (long long)integer_in(reply, "more"));
+			      (long long)field_number(reply, "more"));
 }
 
 static void write_findings(const json_t *reply, struct buffer *out)
 {
 	const json_t *findings = json_object_get(reply, "findings");
-	int64_t window_ns = integer_in(reply, "window_ns");
+	int64_t window_ns = field_number(reply, "window_ns");
 	buffer_printf(out, "GPU time: %s, of which %.1f%% busy and %.1f%% idle.\n", time_in(reply, "window_ns").text,
-		      percent_of(integer_in(reply, "busy_ns"), window_ns),
-		      percent_of(integer_in(reply, "idle_ns"), window_ns));
+		      percent_of(field_number(reply, "busy_ns"), window_ns),
+		      percent_of(field_number(reply, "idle_ns"), window_ns));
 	write_list(reply, out);
 	if (!json_array_size(findings) && !json_array_size(json_object_get(reply, "hangs")))
 		buffer_printf(out, "\nnothing large found: no cause takes %.0f%% of a job's GPU time\n",
@@ -307,11 +299,11 @@ void why_write_text(const json_t *reply, struct buffer *out)
 {
 	const json_t *hangs = json_object_get(reply, "hangs");
 	for (size_t i = 0; i < json_array_size(hangs); i++)
-		write_hang(json_array_get(hangs, i), integer_in(reply, "hangs_at_ms"), out);
-	if (*text_in(reply, "why_empty")) {
+		write_hang(json_array_get(hangs, i), field_number(reply, "hangs_at_ms"), out);
+	if (*field_text(reply, "why_empty")) {
 		buffer_string(out,
 			      json_array_size(json_object_get(reply, "findings")) ? "Only metrics: " : "No GPU data: ");
-		text_append_printable(out, text_in(reply, "why_empty"));
+		text_append_printable(out, field_text(reply, "why_empty"));
 		buffer_string(out, ".\n");
 		write_list(reply, out);
 	} else {
