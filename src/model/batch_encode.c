@@ -6,6 +6,9 @@
 
 #define COMPRESSION_LEVEL 3
 
+/* An older server would take a kind that it does not know for damage, and the agent would then drop the batch. */
+_Static_assert(BATCH_VERSION > 1 || (FRAME_KIND_COUNT == 9 && SPAN_KIND_COUNT == 10), "a new kind needs a new version");
+
 static void write_strings(const struct batch *batch, struct buffer *out)
 {
 	const struct dictionary *dictionary = &batch->dictionary;

@@ -2,6 +2,7 @@
  * New stacks mostly repeat a stretch of an old one under another caller, so a node is first guessed to have the frame
  * that followed its parent's twin. Failing that it is one of its caller's recent callees, or another instruction of the
  * same function as one of them. A new frame is guessed to be like the last of its name, else the last of its file.
+ * Every guess is part of the stored format.
  */
 #include "store/callees.h"
 

@@ -8,6 +8,9 @@
  * `part` is a partition's id, and `dictionary` a dictionary's role. A partition or a generation that is being dropped
  * has no project. A row of `samples` is a block, whose directory is in `labels`. Blocks of points have a row of
  * `types` with a negative number.
+ *
+ * Blocks and chunks have no version of their own. A step that changes their form marks the old generations, in a new
+ * column, for the old reader, and sets their `is_full`.
  */
 static const char *const steps[] = {
 	"CREATE TABLE generations (id INTEGER PRIMARY KEY AUTOINCREMENT, project TEXT, opened_ns INTEGER,"
