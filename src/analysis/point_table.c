@@ -43,22 +43,33 @@ static uint64_t key_of(struct point_series series)
 	return (uint64_t)series.metric << 32 | series.labels;
 }
 
+/* Each window has its series in the order of the one before, which spares a large table's misses of the cache. */
+static bool find_number(struct point_table *table, struct point_series series)
+{
+	size_t next = table->last_number + 1;
+	if (next < table->series.count && key_of(table->series.items[next]) == key_of(series)) {
+		table->last_number = next;
+		return true;
+	}
+	const union map_value *known = map_find(&table->numbers, key_of(series));
+	table->last_number = known ? known->number : table->series.count;
+	return known;
+}
+
 void point_table_add(struct point_table *table, struct point_series series, int64_t time_ns, struct point_sum sum)
 {
 	const struct point_shape *shape = &table->shape;
-	union map_value *number = map_find(&table->numbers, key_of(series));
-	if (!number) {
+	if (!find_number(table, series)) {
 		table->is_over_limit = table->sums.count + shape->count > POINT_TABLE_MAX_SUMS;
 		if (table->is_over_limit)
 			return;
-		number = map_put(&table->numbers, key_of(series));
-		number->number = table->series.count;
+		map_put(&table->numbers, key_of(series))->number = table->series.count;
 		vec_push(&table->series, series);
 		for (size_t i = 0; i < shape->count; i++)
 			vec_push(&table->sums, (struct point_sum){ 0 });
 	}
-	size_t step = MAX(time_ns - shape->start_ns, 0) / shape->step_ns;
-	point_sum_add(&table->sums.items[number->number * shape->count + MIN(step, shape->count - 1)], sum);
+	size_t step = shape->count > 1 ? MAX(time_ns - shape->start_ns, 0) / shape->step_ns : 0;
+	point_sum_add(&table->sums.items[table->last_number * shape->count + MIN(step, shape->count - 1)], sum);
 }
 
 struct point_sum point_table_total(const struct point_table *table, const struct point_series *series)
@@ -83,14 +94,15 @@ const struct point_series *point_table_find(struct point_table *table, const cha
 
 struct point_filler point_filler_into(struct point_table *table, const struct dictionary *from)
 {
-	return (struct point_filler){ table, translator_between(from, &table->dictionary) };
+	return (struct point_filler){ table, translator_between(from, &table->dictionary),
+				      .groups = memory_new(from->label_sets.count, sizeof(uint32_t)) };
 }
 
 void point_filler_release(struct point_filler *filler)
 {
 	translator_release(&filler->ids);
 	map_release(&filler->wanted);
-	map_release(&filler->groups);
+	free(TAKE(filler->groups));
 }
 
 static bool is_listed(const char *const *list, const char *text)
@@ -114,10 +126,10 @@ void point_filler_add(struct point_filler *filler, struct point_series series, i
 	const char *const *keys = filler->table->shape.keys;
 	if (filler->table->is_over_limit)
 		return;
-	uint64_t *group = &map_put(&filler->groups, series.labels)->number;
+	uint32_t *group = &filler->groups[series.labels];
 	if (!*group)
-		*group = 1 + (uint64_t)(keys ? labels_with_keys(filler->ids.from, series.labels, keys, filler->ids.to)
-					     : translate_label_set(&filler->ids, series.labels));
+		*group = 1 + (keys ? labels_with_keys(filler->ids.from, series.labels, keys, filler->ids.to)
+				   : translate_label_set(&filler->ids, series.labels));
 	point_table_add(filler->table,
 			(struct point_series){ translate_string(&filler->ids, series.metric), *group - 1 }, time_ns,
 			sum);

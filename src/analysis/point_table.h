@@ -39,6 +39,7 @@ struct point_table {
 	VEC(struct point_series) series;
 	VEC(struct point_sum) sums; /* for each series, one for each step */
 	struct map numbers;
+	size_t last_number; /* of the series that was last added to */
 	bool is_over_limit; /* so that series are missing */
 };
 
@@ -64,7 +65,8 @@ const struct point_series *point_table_find(struct point_table *table, const cha
 struct point_filler {
 	struct point_table *table;
 	struct translator ids;
-	struct map wanted, groups;
+	struct map wanted;
+	uint32_t *groups; /* by label set: the table's, plus 1 */
 };
 
 struct point_filler point_filler_into(struct point_table *table, const struct dictionary *from);

@@ -36,7 +36,7 @@ static void write_metrics(void *store, struct buffer *out)
 		{ "kernlight_store_refused_batches_total", "Sound batches refused for a limit or a failure.",
 		  FIGURE(refused_batches) },
 		{ "kernlight_store_samples_total", "Samples stored.", FIGURE(samples) },
-		{ "kernlight_store_roll_ups_total", "Hourly and daily sums made.", FIGURE(roll_ups) },
+		{ "kernlight_store_roll_ups_total", "Sums of minutes, hours and days made.", FIGURE(roll_ups) },
 		{ "kernlight_store_partitions_dropped_for_age_total", "Partitions dropped by --retention.",
 		  FIGURE(dropped_for_age) },
 		{ "kernlight_store_partitions_dropped_for_size_total", "Partitions dropped by --retention-size.",

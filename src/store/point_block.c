@@ -1,11 +1,21 @@
 /*
- * The directory has two varints for each metric: its string, and the size of its rows in the one column. A row is the
- * step from the labels before; twice the count, plus 1 if the least and the greatest differ; the sum; the least; and
- * then the greatest, if it differs.
+ * The directory has two varints for each metric: its string, and the size of its rows. A row is a varint of flags, and
+ * then what they do not settle: the step from the labels before, the count, the least, the greatest and the sum.
+ * Nothing is compressed, so that a question about one metric pays for no other, and since doubles hardly would be.
  */
 #include "store/point_block.h"
 
-#include <string.h>
+#include <math.h>
+
+enum row_flag {
+	ROW_SAME_STEP = 1, /* as the metric's row before */
+	ROW_SAME_COUNT = 2,
+	ROW_SAME_VALUES = 4,
+	ROW_FLAT = 8,	      /* the least is all there is to say */
+	ROW_WHOLE_LEAST = 16, /* so that it is a varint, and not the 8 bytes of a double */
+	ROW_WHOLE_GREATEST = 32,
+	ROW_WHOLE_SUM = 64,
+};
 
 static int compare_rows(const void *left, const void *right)
 {
@@ -26,46 +36,75 @@ void point_rows_merge(point_row_list *rows)
 	rows->count = kept;
 }
 
-/* A round number's last bytes are zeros, so with its bytes reversed it is a short varint. */
-static void write_number(struct buffer *out, double number)
+static bool is_whole(double number)
 {
-	uint64_t bits;
-	memcpy(&bits, &number, sizeof(bits));
-	buffer_varint(out, __builtin_bswap64(bits));
+	return !signbit(number) && number < 0x1p49 && number == (double)(uint64_t)number;
 }
 
-static double read_number(struct cursor *in)
+static void write_number(struct buffer *out, double number)
 {
-	uint64_t bits = __builtin_bswap64(cursor_varint(in));
+	if (is_whole(number))
+		buffer_varint(out, (uint64_t)number);
+	else
+		buffer_append(out, &number, sizeof(number));
+}
+
+static inline double read_number(struct cursor *in, bool whole)
+{
 	double number;
-	memcpy(&number, &bits, sizeof(number));
+	if (whole)
+		return (double)cursor_varint(in);
+	cursor_copy(in, &number, sizeof(number));
 	return number;
 }
 
-static void write_row(const struct point_row *row, uint32_t labels_before, struct buffer *out)
+/* The row before, within one metric. */
+struct last_row {
+	uint32_t labels, step;
+	struct point_sum sum;
+};
+
+static unsigned flags_of_values(struct point_sum sum, struct point_sum last)
 {
-	bool varies = row->sum.least != row->sum.greatest;
-	buffer_varint(out, row->series.labels - labels_before);
-	buffer_varint(out, 2 * (uint64_t)MIN(row->sum.count, 0x1p62) + varies);
-	write_number(out, row->sum.sum);
-	write_number(out, row->sum.least);
-	if (varies)
-		write_number(out, row->sum.greatest);
+	if (sum.least == last.least && sum.greatest == last.greatest && sum.sum == last.sum)
+		return ROW_SAME_VALUES;
+	if (sum.greatest == sum.least && sum.sum == sum.count * sum.least)
+		return ROW_FLAT | is_whole(sum.least) * ROW_WHOLE_LEAST;
+	return is_whole(sum.least) * ROW_WHOLE_LEAST | is_whole(sum.greatest) * ROW_WHOLE_GREATEST |
+	       is_whole(sum.sum) * ROW_WHOLE_SUM;
 }
 
-void point_block_write(const point_row_list *rows, struct columns *columns, struct block *block)
+static void write_row(const struct point_row *row, struct last_row *last, struct buffer *out)
+{
+	uint32_t step = row->series.labels - last->labels;
+	unsigned flags = (step == last->step) * ROW_SAME_STEP | (row->sum.count == last->sum.count) * ROW_SAME_COUNT |
+			 flags_of_values(row->sum, last->sum);
+	buffer_varint(out, flags);
+	if (!(flags & ROW_SAME_STEP))
+		buffer_varint(out, step);
+	if (!(flags & ROW_SAME_COUNT))
+		buffer_varint(out, (uint64_t)MIN(row->sum.count, 0x1p62));
+	if (!(flags & ROW_SAME_VALUES))
+		write_number(out, row->sum.least);
+	if (!(flags & (ROW_SAME_VALUES | ROW_FLAT))) {
+		write_number(out, row->sum.greatest);
+		write_number(out, row->sum.sum);
+	}
+	*last = (struct last_row){ row->series.labels, step, row->sum };
+}
+
+void point_block_write(const point_row_list *rows, struct block *block)
 {
 	const struct point_row *items = rows->items;
-	struct buffer *column = columns->written;
 	block->directory.size = block->stacks.size = 0;
 	for (size_t first = 0, end = 0; first < rows->count; first = end) {
-		size_t start = column->size;
+		size_t start = block->stacks.size;
+		struct last_row last = { 0 };
 		for (; end < rows->count && items[end].series.metric == items[first].series.metric; end++)
-			write_row(&items[end], end > first ? items[end - 1].series.labels : 0, column);
+			write_row(&items[end], &last, &block->stacks);
 		buffer_varint(&block->directory, items[first].series.metric);
-		buffer_varint(&block->directory, column->size - start);
+		buffer_varint(&block->directory, block->stacks.size - start);
 	}
-	columns_pack(columns, 1, &block->stacks);
 }
 
 bool point_block_next_metric(struct point_block_reader *reader)
@@ -73,28 +112,34 @@ bool point_block_next_metric(struct point_block_reader *reader)
 	if (!cursor_left(&reader->directory))
 		return false;
 	reader->metric = cursor_varint(&reader->directory);
-	reader->start += reader->size;
-	reader->size = cursor_varint(&reader->directory);
+	reader->rows = cursor_slice(&reader->packed, cursor_varint(&reader->directory));
+	if (reader->rows.failed)
+		cursor_fail(&reader->directory);
 	return !reader->directory.failed;
 }
 
-bool point_block_read_rows(struct point_block_reader *reader, point_row_list *rows)
+static inline void read_row(struct cursor *in, struct last_row *row)
 {
-	if (!reader->is_expanded &&
-	    !columns_unpack(reader->columns, 1, reader->packed.at, cursor_left(&reader->packed)))
-		return false;
-	reader->is_expanded = true;
-	struct cursor column = reader->columns->read[0];
-	cursor_take(&column, reader->start);
-	struct cursor in = cursor_slice(&column, reader->size);
-	for (struct point_row row = { { reader->metric } }; cursor_left(&in) && !in.failed;) {
-		row.series.labels += cursor_varint(&in);
-		uint64_t count = cursor_varint(&in);
-		row.sum.count = (double)(count >> 1);
-		row.sum.sum = read_number(&in);
-		row.sum.least = read_number(&in);
-		row.sum.greatest = count & 1 ? read_number(&in) : row.sum.least;
-		vec_push(rows, row);
+	unsigned flags = cursor_varint(in);
+	row->step = flags & ROW_SAME_STEP ? row->step : cursor_varint(in);
+	row->labels += row->step;
+	struct point_sum *sum = &row->sum;
+	sum->count = flags & ROW_SAME_COUNT ? sum->count : (double)cursor_varint(in);
+	if (flags & ROW_SAME_VALUES)
+		return;
+	sum->least = read_number(in, flags & ROW_WHOLE_LEAST);
+	sum->greatest = flags & ROW_FLAT ? sum->least : read_number(in, flags & ROW_WHOLE_GREATEST);
+	sum->sum = flags & ROW_FLAT ? sum->count * sum->least : read_number(in, flags & ROW_WHOLE_SUM);
+}
+
+bool point_block_read_rows(const struct point_block_reader *reader, point_row_list *rows)
+{
+	struct cursor in = reader->rows;
+	for (struct last_row row = { 0 }; cursor_left(&in);) {
+		read_row(&in, &row);
+		if (rows->count == rows->capacity)
+			vec_reserve(rows, rows->count + 1);
+		rows->items[rows->count++] = (struct point_row){ { reader->metric, row.labels }, row.sum };
 	}
-	return !column.failed && !in.failed;
+	return !in.failed;
 }

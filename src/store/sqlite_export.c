@@ -86,7 +86,7 @@ static bool export_points(struct exporter *exporter, sqlite3_stmt *row, int64_t 
 	const struct dictionary *names = &exporter->dictionaries[DICTIONARY_LABELS];
 	struct sql_bytes directory = sql_bytes(row, 2), packed = sql_bytes(row, 3);
 	struct point_block_reader block = { cursor_over(directory.start, directory.size),
-					    cursor_over(packed.start, packed.size), &exporter->columns };
+					    cursor_over(packed.start, packed.size) };
 	CLEANUP(vec_release) point_row_list rows = { 0 };
 	while (point_block_next_metric(&block))
 		if (block.metric >= names->strings.count || !point_block_read_rows(&block, &rows))

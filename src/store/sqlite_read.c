@@ -1,5 +1,6 @@
 /* Reading the SQLite store. Each read sees one snapshot, through its own connection, and never holds the writer up. */
 #include "store/gatherer.h"
+#include "store/ladder.h"
 #include "store/sqlite_store.h"
 
 /* A scan on its way through the generations. */
@@ -7,7 +8,7 @@ struct reader {
 	struct sql sql;
 	const char *project;
 	const struct scan *scan;
-	enum level top_level; /* the coarsest that the question can use */
+	int64_t start_ns, step_ns; /* of the buckets that no window may straddle; 0 for a single one */
 	void (*read_partition)(struct reader *reader, int64_t part, bool has_detail);
 	/* For each series that the scan accepts. `row` is the block's. */
 	void (*read_series)(struct reader *reader, const struct block_reader *series, sqlite3_stmt *row);
@@ -118,9 +119,9 @@ struct error *sqlite_summarize(struct source *source, struct summary *summary)
 	return close_snapshot(source, &sql);
 }
 
-static int64_t windows_before(int64_t time_ns, enum level level)
+static int64_t windows_before(int64_t time_ns, int64_t window_ns)
 {
-	return time_ns / level_window_ns(level) + (time_ns % level_window_ns(level) > 0);
+	return time_ns / window_ns + (time_ns % window_ns > 0);
 }
 
 static bool has_only_hours(struct sql *sql, const char *project, const struct scan *scan)
@@ -130,7 +131,7 @@ static bool has_only_hours(struct sql *sql, const char *project, const struct sc
 		"SELECT 1 FROM partitions p CROSS JOIN types t CROSS JOIN samples s WHERE p.project = ?4"
 		" AND NOT p.has_detail AND t.part = p.id AND t.name = ?5 AND s.part = p.id AND s.level = ?1"
 		" AND s.state IN (0, 1, 2) AND s.type = t.number AND s.window_number >= ?2 AND s.window_number < ?3");
-	SQL_BIND(find, LEVEL_HOUR, scan->from_ns / HOUR_NS, windows_before(scan->to_ns, LEVEL_HOUR));
+	SQL_BIND(find, LEVEL_HOUR, scan->from_ns / HOUR_NS, windows_before(scan->to_ns, HOUR_NS));
 	SQL_BIND_TEXTS(find, 4, project, scan->type);
 	return sql_step(sql, find);
 }
@@ -221,7 +222,7 @@ static void read_point_block(struct reader *reader, sqlite3_stmt *row)
 {
 	struct sql_bytes directory = sql_bytes(row, 1), packed = sql_bytes(row, 2);
 	struct point_block_reader block = { cursor_over(directory.start, directory.size),
-					    cursor_over(packed.start, packed.size), &reader->columns };
+					    cursor_over(packed.start, packed.size) };
 	bool is_sound = true;
 	for (reader->point_rows.count = 0; is_sound && point_block_next_metric(&block);)
 		is_sound = block.metric < reader->labels.strings.count &&
@@ -235,29 +236,30 @@ static void read_point_block(struct reader *reader, sqlite3_stmt *row)
 			point_filler_add(&reader->filler, point->series, reader->window_start_ns, point->sum);
 }
 
-static void read_blocks(struct reader *reader, sqlite3_stmt *rows, int64_t part, enum level level,
+static void read_blocks(struct reader *reader, sqlite3_stmt *rows, int64_t part, const struct rung *rung,
 			enum block_state state, struct windows windows)
 {
-	SQL_BIND(rows, part, level, state, windows.from, windows.to);
+	SQL_BIND(rows, part, rung->level, state, windows.from, windows.to);
 	while (windows.from < windows.to && sql_step(&reader->sql, rows)) {
 		int64_t window = sqlite3_column_int64(rows, 0);
 		if (window < windows.from || window >= windows.to) {
 			sql_fail_damaged(&reader->sql, "an index is out of order");
 			continue;
 		}
-		reader->window_start_ns = window * level_window_ns(level);
+		reader->window_start_ns = window * rung->window_ns;
 		(reader->points ? read_point_block : read_block)(reader, rows);
 	}
 }
 
 /* Those that the scan takes whole; where hours are all there is, those that start in it. */
-static struct windows windows_of(const struct reader *reader, enum level level, bool has_detail)
+static struct windows windows_of(const struct reader *reader, const struct rung *rung, bool has_detail)
 {
 	const struct scan *scan = reader->scan;
-	int64_t from = windows_before(scan->from_ns, level);
-	if (level == LEVEL_HOUR && !has_detail)
-		return (struct windows){ from, windows_before(scan->to_ns, level) };
-	return (struct windows){ from, level > reader->top_level ? from : scan->to_ns / level_window_ns(level) };
+	int64_t window_ns = rung->window_ns, from = windows_before(scan->from_ns, window_ns);
+	if (rung->level == LEVEL_HOUR && !has_detail)
+		return (struct windows){ from, windows_before(scan->to_ns, window_ns) };
+	bool is_split = rung->level != LEVEL_DETAIL && (reader->start_ns % window_ns || reader->step_ns % window_ns);
+	return (struct windows){ from, is_split ? from : scan->to_ns / window_ns };
 }
 
 /* Each sample once: a block that is rolled up is read only where the block above it is not. */
@@ -270,18 +272,18 @@ static void read_samples(struct reader *reader, int64_t part, bool has_detail)
 	STATEMENT *rows = sql_prepare(&reader->sql, needs_stacks ? "SELECT window_number, labels, stacks" BLOCKS_OF_SCAN
 								 : "SELECT window_number, labels" BLOCKS_OF_SCAN);
 	SQL_BIND_TEXTS(rows, 6, reader->scan->type);
-	for (enum level level = 0; level < LEVEL_COUNT; level++) {
-		struct windows own = windows_of(reader, level, has_detail);
-		read_blocks(reader, rows, part, level, BLOCK_WAITING, own);
-		read_blocks(reader, rows, part, level, BLOCK_ALONE, own);
-		if (level + 1 == LEVEL_COUNT || (level == LEVEL_DETAIL && !has_detail))
+	for (const struct rung *rung = ladder_of(reader->points); rung->window_ns; rung++) {
+		struct windows own = windows_of(reader, rung, has_detail);
+		read_blocks(reader, rows, part, rung, BLOCK_WAITING, own);
+		read_blocks(reader, rows, part, rung, BLOCK_ALONE, own);
+		if (!rung[1].window_ns || (rung->window_ns < HOUR_NS && !has_detail))
 			continue;
-		struct windows above = windows_of(reader, level + 1, has_detail);
-		int64_t ratio = level_window_ns(level + 1) / level_window_ns(level);
+		struct windows above = windows_of(reader, rung + 1, has_detail);
+		int64_t ratio = rung[1].window_ns / rung->window_ns;
 		above = above.from < above.to ? (struct windows){ above.from * ratio, above.to * ratio }
 					      : (struct windows){ own.to, own.to };
-		read_blocks(reader, rows, part, level, BLOCK_ROLLED, (struct windows){ own.from, above.from });
-		read_blocks(reader, rows, part, level, BLOCK_ROLLED, (struct windows){ above.to, own.to });
+		read_blocks(reader, rows, part, rung, BLOCK_ROLLED, (struct windows){ own.from, above.from });
+		read_blocks(reader, rows, part, rung, BLOCK_ROLLED, (struct windows){ above.to, own.to });
 	}
 }
 
@@ -314,7 +316,6 @@ struct error *sqlite_read_profile(struct source *source, const struct scan *scan
 {
 	return run_scan(source,
 			&(struct reader){ .scan = scan,
-					  .top_level = LEVEL_COUNT - 1,
 					  .read_partition = read_samples,
 					  .read_series = profile->detail == PROFILE_LABELS ? add_total : add_stacks,
 					  .profile = profile });
@@ -326,19 +327,25 @@ static void add_to_bucket(struct reader *reader, const struct block_reader *seri
 	timeline_add(reader->timeline, reader->window_start_ns, series->total);
 }
 
+static void set_buckets(struct reader *reader, int64_t start_ns, int64_t step_ns, size_t count)
+{
+	reader->start_ns = count > 1 ? start_ns : 0;
+	reader->step_ns = count > 1 ? step_ns : 0;
+}
+
 struct error *sqlite_read_timeline(struct source *source, const struct scan *scan, struct timeline *timeline)
 {
 	struct reader reader = {
 		.scan = scan, .read_partition = read_samples, .read_series = add_to_bucket, .timeline = timeline
 	};
-	reader.top_level = level_of_buckets(timeline->start_ns, timeline->step_ns, timeline->count);
+	set_buckets(&reader, timeline->start_ns, timeline->step_ns, timeline->count);
 	return run_scan(source, &reader);
 }
 
 struct error *sqlite_read_points(struct source *source, const struct scan *scan, struct point_table *table)
 {
 	struct reader reader = { .scan = scan, .read_partition = read_samples, .points = table };
-	reader.top_level = level_of_buckets(table->shape.start_ns, table->shape.step_ns, table->shape.count);
+	set_buckets(&reader, table->shape.start_ns, table->shape.step_ns, table->shape.count);
 	return run_scan(source, &reader);
 }
 

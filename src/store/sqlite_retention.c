@@ -3,6 +3,7 @@
  * never wait long and a crash only leaves the rest for later. Ages are by arrival: a wrong clock keeps nothing for
  * ever.
  */
+#include "store/ladder.h"
 #include "store/sqlite_store.h"
 
 #define DROPPED_PARTITIONS "(SELECT id FROM partitions WHERE project IS NULL)"
@@ -16,12 +17,14 @@
 static const char *const sweeps[] = {
 	SOME_OF("samples", "part IN " DROPPED_PARTITIONS),
 	SOME_OF("losses", "part IN " DROPPED_PARTITIONS),
-	SOME_OF("samples", "part IN (SELECT id FROM partitions WHERE NOT has_detail) AND level = 0 AND state = 1"),
+	SOME_OF("samples",
+		"part IN (SELECT id FROM partitions WHERE NOT has_detail) AND level IN (0, 3) AND state = 1"),
 	SOME_OF("chunks", "generation IN " DROPPED_GENERATIONS),
 	"DELETE FROM generations WHERE project IS NULL",
 	("DELETE FROM types WHERE part IN " DROPPED_PARTITIONS),
 };
-_Static_assert(LEVEL_DETAIL == 0 && BLOCK_WAITING == 0 && BLOCK_ROLLED == 1, "the statements spell them out");
+_Static_assert(LEVEL_DETAIL == 0 && LEVEL_MINUTE == 3 && BLOCK_WAITING == 0 && BLOCK_ROLLED == 1,
+	       "the statements spell them out");
 
 /* Returns how many rows it changed. */
 static int change(struct sql *sql, const char *text, int64_t number)
@@ -131,7 +134,7 @@ static struct error *hide_detail(const struct upkeep *upkeep)
 	int64_t before_ns = upkeep->now_ns - upkeep->store->options.detail_retention_ns;
 	if (change(sql,
 		   "UPDATE partitions SET has_detail = 0 WHERE has_detail AND written_ns < ? AND NOT EXISTS"
-		   " (SELECT 1 FROM samples WHERE part = partitions.id AND level = 0 AND state = 0)",
+		   " (SELECT 1 FROM samples WHERE part = partitions.id AND level IN (0, 3) AND state = 0)",
 		   before_ns))
 		vec_each(intake, &upkeep->store->intakes)
 			if (!is_kept(sql, "SELECT 1 FROM partitions WHERE id = ? AND has_detail", intake->partition.id))

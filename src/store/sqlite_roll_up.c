@@ -1,11 +1,10 @@
 /*
- * Rolling up: the blocks that one collector sent for a finished hour, or its hours of a finished day, are summed into a
- * block of the next level. The summing reads through a connection of its own; only the result takes the writer's lock.
+ * Rolling up: the blocks that have one origin and lie in a finished window of the next level are summed into a block of
+ * that level. The summing reads through a connection of its own; only the result takes the writer's lock.
  */
+#include "store/ladder.h"
 #include "store/sqlite_store.h"
 
-/* Batches for a window are still on their way for this long. Later ones make a roll-up of their own. */
-#define SETTLING_NS (120 * SECOND_NS)
 /* Rows are merged whenever there are this many, and the block ends if that leaves more than two thirds. */
 #define MERGE_ROWS (768u << 10)
 /* Bounds a step, and what is listed at one time. */
@@ -19,7 +18,8 @@ struct waiting {
 struct roller {
 	const struct upkeep *upkeep;
 	struct sql sql;
-	struct block_place place; /* of the block to be made */
+	const struct rung *rung; /* this and the next are of the block to be made */
+	struct block_place place;
 	VEC(struct waiting) waiting;
 	struct columns columns;
 	row_list rows;
@@ -37,27 +37,28 @@ static void roller_release(struct roller *roller)
 	block_release(&roller->block);
 }
 
-static int64_t windows_below(enum level level)
+static int64_t windows_below(const struct rung *rung)
 {
-	return level_window_ns(level) / level_window_ns(level - 1);
+	return rung->window_ns / rung[-1].window_ns;
 }
 
 /* A partition that has fallen quiet does not wait for windows that a wrong clock has put in the future. */
-static bool find_due(struct roller *roller, enum level level)
+static bool find_due(struct roller *roller, bool is_of_points)
 {
 	STATEMENT *find = sql_prepare(
 		&roller->sql,
 		"SELECT p.id, t.number, s.window_number FROM partitions p CROSS JOIN types t CROSS JOIN samples s"
-		" WHERE p.project IS NOT NULL AND t.part = p.id AND s.part = p.id AND s.type = t.number AND s.level = "
-		"?1"
-		" AND s.state = ?2 AND s.window_number < iif(p.written_ns < ?3, 1 << 62, ?4) LIMIT 1");
-	int64_t settled_ns = roller->upkeep->now_ns - SETTLING_NS * level;
-	SQL_BIND(find, level - 1, BLOCK_WAITING, settled_ns - level_window_ns(level),
-		 settled_ns / level_window_ns(level) * windows_below(level));
+		" WHERE p.project IS NOT NULL AND t.part = p.id AND (t.number < 0) = ?5"
+		" AND s.part = p.id AND s.type = t.number AND s.level = ?1 AND s.state = ?2"
+		" AND s.window_number < iif(p.written_ns < ?3, 1 << 62, ?4) LIMIT 1");
+	const struct rung *rung = roller->rung;
+	int64_t settled_ns = roller->upkeep->now_ns - rung->settling_ns;
+	SQL_BIND(find, rung[-1].level, BLOCK_WAITING, settled_ns - rung->window_ns,
+		 settled_ns / rung->window_ns * windows_below(rung), is_of_points);
 	if (!sql_step(&roller->sql, find))
 		return false;
-	roller->place = (struct block_place){ sqlite3_column_int64(find, 0), level, sqlite3_column_int64(find, 1),
-					      sqlite3_column_int64(find, 2) / windows_below(level) };
+	roller->place = (struct block_place){ sqlite3_column_int64(find, 0), rung->level, sqlite3_column_int64(find, 1),
+					      sqlite3_column_int64(find, 2) / windows_below(rung) };
 	return true;
 }
 
@@ -67,8 +68,8 @@ static void list_waiting(struct roller *roller)
 	STATEMENT *rows = sql_prepare(
 		&roller->sql, "SELECT id, origin FROM samples WHERE part = ? AND level = ? AND state = ? AND type = ?"
 			      " AND window_number >= ? AND window_number < ? ORDER BY origin, id LIMIT ?");
-	int64_t ratio = windows_below(place.level);
-	SQL_BIND(rows, place.part, place.level - 1, BLOCK_WAITING, place.type, place.window * ratio,
+	int64_t ratio = windows_below(roller->rung);
+	SQL_BIND(rows, place.part, roller->rung[-1].level, BLOCK_WAITING, place.type, place.window * ratio,
 		 (place.window + 1) * ratio, LIST_MAX_BLOCKS);
 	roller->waiting.count = 0;
 	while (sql_step(&roller->sql, rows))
@@ -92,7 +93,7 @@ static bool add_points(struct roller *roller, sqlite3_stmt *row)
 {
 	struct sql_bytes directory = sql_bytes(row, 0), packed = sql_bytes(row, 1);
 	struct point_block_reader reader = { cursor_over(directory.start, directory.size),
-					     cursor_over(packed.start, packed.size), &roller->columns };
+					     cursor_over(packed.start, packed.size) };
 	bool is_sound = true;
 	while (is_sound && point_block_next_metric(&reader))
 		is_sound = point_block_read_rows(&reader, &roller->points);
@@ -130,24 +131,25 @@ static size_t sum_blocks(struct roller *roller, const struct waiting *first, siz
 	return taken;
 }
 
-static struct error *store_sum(struct roller *roller, const struct waiting *first, size_t count)
+/* With `is_summed` false, the one block is left alone. */
+static struct error *store_sum(struct roller *roller, const struct waiting *first, size_t count, bool is_summed)
 {
-	if (count > 1 && roller->place.type == BLOCK_TYPE_POINTS)
-		point_block_write(&roller->points, &roller->columns, &roller->block);
-	else if (count > 1)
+	if (is_summed && roller->place.type == BLOCK_TYPE_POINTS)
+		point_block_write(&roller->points, &roller->block);
+	else if (is_summed)
 		block_write(&roller->rows, &roller->columns, &roller->block);
 	struct sql *sql = upkeep_begin_step(roller->upkeep);
 	roller->place.origin = first->origin;
-	if (count > 1)
+	if (is_summed)
 		sqlite_write_block(sql, roller->place, &roller->block);
 	sqlite3_stmt *update = sql_prepare(sql, "UPDATE samples SET state = ? WHERE id = ?");
 	for (size_t i = 0; i < count; i++) {
-		SQL_BIND(update, count > 1 ? BLOCK_ROLLED : BLOCK_ALONE, first[i].id);
+		SQL_BIND(update, is_summed ? BLOCK_ROLLED : BLOCK_ALONE, first[i].id);
 		sql_step(sql, update);
 	}
 	sqlite3_finalize(update);
 	TRY(upkeep_end_step(roller->upkeep));
-	STORE_COUNT(roller->upkeep->store, roll_ups, count > 1);
+	STORE_COUNT(roller->upkeep->store, roll_ups, is_summed);
 	return NULL;
 }
 
@@ -165,9 +167,11 @@ static struct error *roll_window(struct roller *roller)
 		for (count = 1; count < GROUP_MAX_BLOCKS && at + count < roller->waiting.count; count++)
 			if (waiting[at + count].origin != waiting[at].origin)
 				break;
-		count = sum_blocks(roller, &waiting[at], count) ?: 1;
+		size_t summed = sum_blocks(roller, &waiting[at], count);
+		count = summed ?: 1;
 		TRY(sql_finish(&roller->sql));
-		TRY(store_sum(roller, &waiting[at], count));
+		/* A lone block of points is copied, since it may not be alone in the window above. */
+		TRY(store_sum(roller, &waiting[at], count, summed > (roller->place.type != BLOCK_TYPE_POINTS)));
 	}
 	return sql_finish(&roller->sql);
 }
@@ -175,8 +179,9 @@ static struct error *roll_window(struct roller *roller)
 struct error *sqlite_roll_up(const struct upkeep *upkeep)
 {
 	CLEANUP(roller_release) struct roller roller = { upkeep, sql_open(upkeep->store->path, SQLITE_OPEN_READONLY) };
-	for (enum level level = LEVEL_HOUR; level < LEVEL_COUNT; level++)
-		while (can_go_on(&roller) && find_due(&roller, level))
-			TRY(roll_window(&roller));
+	for (int is_of_points = false; is_of_points <= true; is_of_points++)
+		for (roller.rung = ladder_of(is_of_points) + 1; roller.rung->window_ns; roller.rung++)
+			while (can_go_on(&roller) && find_due(&roller, is_of_points))
+				TRY(roll_window(&roller));
 	return sql_finish(&roller.sql);
 }

@@ -9,6 +9,9 @@
 #define RESERVE_BYTES (UINT64_C(64) << 20)
 /* What a block's row and its place in the index take. */
 #define ROW_BYTES 48
+/* Collectors share this many origins for their points, so that a minute of any fleet takes few transactions to roll up.
+ */
+#define POINT_ORIGINS 31
 
 struct error *sqlite_check_room(const struct sqlite_store *store, struct sql *sql)
 {
@@ -105,8 +108,8 @@ static void write_points(struct sqlite_store *store, struct partition *partition
 	CLEANUP(block_release) struct block block = { 0 };
 	vec_each(window, &packed->point_windows) {
 		struct block_place place = { partition->id, LEVEL_DETAIL, BLOCK_TYPE_POINTS, window->window,
-					     packed->origin };
-		point_block_write(&window->rows, &store->columns, &block);
+					     packed->origin % POINT_ORIGINS };
+		point_block_write(&window->rows, &block);
 		sqlite_write_block(&store->writer, place, &block);
 		partition->stored_bytes += (int64_t)(block.directory.size + block.stacks.size) + ROW_BYTES;
 	}

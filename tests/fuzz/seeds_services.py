@@ -36,10 +36,12 @@ def clickhouse_answers():
 
 @target("model/vocabulary.h model/metrics.h")
 def store(folder):
-    chunk = columns("main\0work\0", varints(3, 3), varints(2, 1, 0, 6, 0, 0, 0, 1), varints(0, 8), varints(0, 1),
-                    varints(2, 1), bytes([8, 8, 9]), varints(1), varints(1, 1, 2))
+    runs = varints(0, 1, 5), varints(2, 2, 0)
+    choices = bytes([25, 24]), bytes([]), bytes([]), bytes([25, 0])
+    frames = varints(3, 3, 2), varints(0), varints(2, 2, 0, 49, 1), varints(0, 8)
+    chunk = columns("main\0work\0", *runs, varints(1, 1, 2), *choices, *frames)
     yield choice(0, [1], chunk, piece(varints(1, 1000, 3, 2, 2)), columns(varints(1, 1), varints(1, 2)))
-    yield choice(1, piece(varints(1, 8)), columns(varints(1, 5, 64, 64, 65, 0, 2, 64, 64)))
+    yield choice(1, piece(varints(1, 9)), varints(112, 1, 2, 3, 4, 7, 7, 27, 9))
     yield from (choice(2, answers) for answers in clickhouse_answers())
 
 

@@ -25,11 +25,11 @@ static void pack(struct cursor *in, struct buffer *out)
 	columns_pack(&columns, count, out);
 }
 
-static void read_block(struct cursor *in, const struct dictionary *dictionary)
+static void read_block(struct cursor *in, const struct dictionary *dictionary, const sampled_stacks *sampled)
 {
 	CLEANUP(buffer_release) struct buffer packed = { 0 }, folded = { 0 };
 	CLEANUP(profile_freep) struct profile *profile = profile_new(PROFILE_FULL, "cpu", "nanoseconds");
-	CLEANUP(gatherer_release) struct gatherer gatherer = gatherer_into(profile, dictionary);
+	CLEANUP(gatherer_release) struct gatherer gatherer = gatherer_by_number(profile, dictionary, sampled);
 	struct bytes directory = fuzz_piece(in);
 	pack(in, &packed);
 	if (!block_open_stacks(&columns, packed.bytes, packed.size))
@@ -37,7 +37,7 @@ static void read_block(struct cursor *in, const struct dictionary *dictionary)
 	for (struct block_reader reader = block_reader_of(directory.start, directory.size);
 	     block_next_series(&reader);) {
 		CLEANUP(vec_release) row_list rows = { 0 };
-		if (block_read_rows(&reader, &columns, dictionary->stacks.count, &rows))
+		if (block_read_rows(&reader, &columns, sampled->count, &rows))
 			fuzz_accepts(gatherer_add(&gatherer, 0, &rows));
 	}
 	if (fuzz_accepts(gatherer_finish(&gatherer)))
@@ -48,7 +48,7 @@ static void read_samples(struct bytes input)
 {
 	struct cursor in = cursor_over(input.start, input.size);
 	CLEANUP(buffer_release) struct buffer packed = { 0 };
-	CLEANUP(chunk_history_release) struct chunk_history history = { 0 };
+	CLEANUP(chunk_history_release) struct chunk_history history = chunk_history_new();
 	CLEANUP(dictionary_release) struct dictionary dictionary;
 	dictionary_init(&dictionary);
 	for (int chunks = cursor_u8(&in) % 3; chunks--;) {
@@ -57,26 +57,24 @@ static void read_samples(struct bytes input)
 			return;
 	}
 	dictionary_index(&dictionary);
-	dictionary_named_frame(&dictionary, FRAME_NATIVE, "later");
+	struct frame later = { .name = dictionary_string(&dictionary, "later") };
+	vec_push(&history.sampled, dictionary_stack(&dictionary, 0, dictionary_frame(&dictionary, &later)));
 	dictionary_chunk_write(&dictionary, &history, &columns, &packed);
-	read_block(&in, &dictionary);
+	read_block(&in, &dictionary, &history.sampled);
 }
 
 static void read_points(struct bytes input)
 {
 	struct cursor in = cursor_over(input.start, input.size);
-	CLEANUP(buffer_release) struct buffer packed = { 0 };
 	CLEANUP(vec_release) point_row_list rows = { 0 };
 	CLEANUP(block_release) struct block block = { 0 };
 	struct bytes directory = fuzz_piece(&in);
-	pack(&in, &packed);
-	struct point_block_reader reader = { cursor_over(directory.start, directory.size),
-					     cursor_over(packed.bytes, packed.size), &columns };
+	struct point_block_reader reader = { cursor_over(directory.start, directory.size), in };
 	while (point_block_next_metric(&reader))
 		if (!point_block_read_rows(&reader, &rows))
 			return;
 	point_rows_merge(&rows);
-	point_block_write(&rows, &columns, &block);
+	point_block_write(&rows, &block);
 }
 
 /* Each query is answered with the next piece. */
