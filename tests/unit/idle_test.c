@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "model/vocabulary.h"
+#include "seeds.h"
 #include "unit.h"
 
 #define GPU 7
@@ -200,7 +201,7 @@ static void judge(const struct timeline *timeline, enum idle_window window, int 
 
 static void random_timelines_agree_with_a_judge_of_each_nanosecond(void **state)
 {
-	for (unsigned seed = 0; seed < 2000; seed++) {
+	each_seed(seed, 2000) {
 		enum idle_window window = seed % 2;
 		RIG rig = rig_new(window);
 		struct timeline timeline = { seed };
@@ -217,6 +218,34 @@ static void random_timelines_agree_with_a_judge_of_each_nanosecond(void **state)
 			assert_int_equal(total(&rig, TYPE_GPU_IDLE, names[i % NAMES], notes[i / NAMES]),
 					 truth.idle_ns[i / NAMES][i % NAMES]);
 		assert_int_equal(rig.out->losses.count, 0);
+	}
+}
+
+static void cpu_samples_move_idle_time_between_stacks_and_change_no_total(void **state)
+{
+	each_seed(seed, 1000) {
+		enum idle_window window = seed % 2;
+		RIG rig = rig_new(window);
+		struct timeline timeline = { seed };
+		struct truth truth = { 0 };
+		make_timeline(&timeline, &rig);
+		for (int time = 0; time < LENGTH; time++) {
+			judge(&timeline, window, time, &truth);
+			uint64_t thread = 1 + below(&timeline, THREADS);
+			uint32_t stack = stack_of(&rig, names[below(&timeline, NAMES)]);
+			if (!below(&timeline, 3))
+				idle_add_activity(rig.idle, thread, &rig.in->dictionary,
+						  (struct idle_activity){ time, 0, stack, IDLE_SAMPLED });
+		}
+		for (int time = 0; time < 2 * LENGTH; time += 1 + below(&timeline, 90))
+			settle(&rig, time);
+		assert_int_equal(total(&rig, TYPE_GPU_BUSY, NULL, NULL), truth.busy_ns);
+		for (size_t note = 0; note < COUNT_OF(notes); note++) {
+			int64_t idle_ns = 0;
+			for (int name = 0; name < NAMES; name++)
+				idle_ns += truth.idle_ns[note][name];
+			assert_int_equal(total(&rig, TYPE_GPU_IDLE, NULL, notes[note]), idle_ns);
+		}
 	}
 }
 
@@ -373,6 +402,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(random_timelines_agree_with_a_judge_of_each_nanosecond),
+		cmocka_unit_test(cpu_samples_move_idle_time_between_stacks_and_change_no_total),
 		cmocka_unit_test(cpu_samples_share_what_no_interval_explains),
 		cmocka_unit_test(a_wait_that_is_reported_again_counts_once),
 		cmocka_unit_test(a_recording_holds_an_open_gap_until_work_ends_it),
