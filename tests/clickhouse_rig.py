@@ -77,9 +77,10 @@ class Node(Daemon):
         skew = BUILD / "tests/skewed_time/libskewed_time.so"
         self.environment = {"LD_PRELOAD": str(skew), "TIME_SKEW_FILE": str(self.skew_file)}
 
-    def flags(self, database):
-        """What gives a Kernlight server this node as its store."""
-        return ["--store", f"clickhouse://127.0.0.1:{self.port}/{database}", *self.cluster_flags]
+    def flags(self, database, *others):
+        """What gives a Kernlight server this node as its store, and then those others."""
+        hosts = ",".join(f"127.0.0.1:{node.port}" for node in (self, *others))
+        return ["--store", f"clickhouse://{hosts}/{database}", *self.cluster_flags]
 
     def pass_time(self, seconds):
         """Puts now() ahead, for good."""

@@ -23,6 +23,8 @@ const struct flag clickhouse_flags[] = {
 	{ "store", FLAG_TEXT, CLICKHOUSE(url), "URL", "keep data in clickhouse://[USER@]HOST:PORT/DATABASE" },
 	{ "store-cluster", FLAG_TEXT, CLICKHOUSE(cluster), "NAME",
 	  "shard and replicate it over this ClickHouse cluster" },
+	{ "store-min-replicas", FLAG_INTEGER, CLICKHOUSE(min_replicas), "COUNT",
+	  "refuse data while a shard has fewer live replicas than this (default 1)", .min = 1, .max = 100 },
 	{ "store-password-file", FLAG_TEXT, CLICKHOUSE(password_file), "FILE",
 	  "holds the password of ClickHouse's user" },
 	{ "store-ca-file", FLAG_TEXT, CLICKHOUSE(ca_file), "FILE", "trust this CA for ClickHouse's certificate" },

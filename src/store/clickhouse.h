@@ -26,6 +26,15 @@ const char *clickhouse_database(const struct clickhouse *clickhouse);
 const char *clickhouse_cluster(const struct clickhouse *clickhouse);
 /* Whether a table can be told to sync each insert to disk. */
 bool clickhouse_can_sync(const struct clickhouse *clickhouse);
+/* Learns again how many replicas the cluster gives a shard. */
+struct error *clickhouse_count_replicas(struct clickhouse *clickhouse);
+/* How many of those the worst shard lacked at the last insert. Never waits. */
+unsigned clickhouse_missing_replicas(const struct clickhouse *clickhouse);
+/*
+ * A query avoids a replica that is behind on the table after FROM. This test fails it if the replica is behind on one
+ * that a subquery reads. The caller frees it.
+ */
+char *clickhouse_caught_up_sql(const struct clickhouse *clickhouse, const char *table);
 
 /* The rows, as RowBinary, replace what `rows` held. They are those of every shard, or it is an error. */
 __attribute__((format(printf, 4, 5))) struct error *clickhouse_select(struct clickhouse *clickhouse, int64_t timeout_ns,
@@ -33,16 +42,22 @@ __attribute__((format(printf, 4, 5))) struct error *clickhouse_select(struct cli
 /* The first column of the first row, which is a UInt64; 0 if there is no row. */
 __attribute__((format(printf, 3, 4))) struct error *clickhouse_number(struct clickhouse *clickhouse, uint64_t *number,
 								      const char *format, ...);
-/* A statement with no result. */
+/* A statement with no result. What it inserts must reach every replica. */
 __attribute__((format(printf, 3, 4))) struct error *clickhouse_execute(struct clickhouse *clickhouse,
 								       int64_t timeout_ns, const char *format, ...);
-/* The same for one that must work before the database exists. */
-struct error *clickhouse_execute_outside(struct clickhouse *clickhouse, int64_t timeout_ns, const char *sql);
-/*
- * `into` is "table" or "table (columns)", and `rows` is RowBinary; none does nothing. On success every replica has
- * them, so any later query sees them. After an error some may be there. Any may be there twice, even on success.
- */
-struct error *clickhouse_insert(struct clickhouse *clickhouse, const char *into, const struct buffer *rows);
+/* A change of tables, whose database need not exist. Unless it must wait, it is only queued while a replica is down. */
+struct error *clickhouse_change(struct clickhouse *clickhouse, int64_t timeout_ns, const char *sql, bool must_wait);
+
+struct insertion {
+	const char *into;	   /* "table" or "table (columns)" */
+	const struct buffer *rows; /* RowBinary; none does nothing */
+	/* A query for a UInt64 that is 0 unless the rows are there; or NULL. It is run if they were sent twice. */
+	const char *proof;
+	bool is_summed; /* so that the proof must find each row just once */
+};
+
+/* On success every live replica has the rows, so any later query sees them. After an error some may be there. */
+struct error *clickhouse_insert(struct clickhouse *clickhouse, struct insertion insertion);
 
 /* A string literal, with its quotes. The caller frees it. */
 __attribute__((returns_nonnull)) char *clickhouse_quote(const char *text);

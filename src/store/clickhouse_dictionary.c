@@ -2,13 +2,14 @@
  * Label sets, frames and stacks in ClickHouse. They are known by hashes of their content, so servers need not agree on
  * ids. Each day's partition has all that the day's batches use, and so is dropped with them.
  */
+#include <string.h>
 #include <xxhash.h>
 
 #include "store/clickhouse_store.h"
 
-/* So that ClickHouse takes every list of hashes for one of UInt64. */
+/* So that no hash is 0. */
 #define HASH_BIT (UINT64_C(1) << 63)
-#define HASHES_IN_A_QUERY 20000
+#define HASHES_IN_A_QUERY 100000
 
 static uint64_t hash_words(const uint64_t *words, size_t count)
 {
@@ -64,7 +65,7 @@ static struct buffer *begin_entry(const struct entry_writer *writer, enum table 
 {
 	if (map_put(writer->written, hash_words((uint64_t[]){ writer->project_hash, table, hash }, 3))->number++)
 		return NULL;
-	struct buffer *rows = &writer->rows[table];
+	struct buffer *rows = table_rows_begin(&writer->tables[table]);
 	row_put_u64(rows, writer->stamp);
 	row_put_text(rows, writer->project);
 	row_put_u64(rows, hash);
@@ -126,7 +127,7 @@ void entries_release(struct entries *entries)
 	map_release(&entries->ids);
 }
 
-/* Appends one row for each key of `wanted` that the table has: the hash, and then `columns`. */
+/* Gives one row for each key of `wanted` that the table has: the hash, and then `columns`. */
 static struct error *fetch(const struct clickhouse_source *source, enum table table, const char *columns,
 			   const struct map *wanted, struct buffer *rows)
 {
@@ -136,33 +137,40 @@ static struct error *fetch(const struct clickhouse_source *source, enum table ta
 		list_add(&list, entry->key);
 		if (++count % HASHES_IN_A_QUERY && count < wanted->count)
 			continue;
-		TRY(clickhouse_select(source->store->clickhouse, QUERY_TIMEOUT_NS, &reply,
-				      "SELECT hash, %s FROM %s WHERE project = %s AND hash IN (%s) GROUP BY hash",
-				      columns, table_name(table), source->quoted, buffer_text(&list)));
+		TRY(clickhouse_select(
+			source->store->clickhouse, QUERY_TIMEOUT_NS, count > HASHES_IN_A_QUERY ? &reply : rows,
+			"SELECT hash, %s FROM %s WHERE project = %s AND hash IN (SELECT arrayJoin(" ARRAY_OF(
+				"UInt64") ")) LIMIT 1 BY hash",
+			columns, table_name(table), source->quoted, buffer_text(&list)));
 		buffer_append(rows, reply.bytes, reply.size);
 		list.size = 0;
 	}
 	return NULL;
 }
 
+static struct error *check_found(const struct cursor *in, size_t found, size_t wanted)
+{
+	TRY(rows_check(in));
+	if (found == wanted)
+		return NULL;
+	return error_new(ERROR_UNAVAILABLE, "ClickHouse has samples whose names are missing: ask again, since their "
+					    "day may just have been dropped; else check it for broken parts");
+}
+
 /* Reads the rest of a row into the dictionary, and returns its id there. */
-typedef uint32_t entry_reader(struct cursor *in, struct dictionary *dictionary, const struct map *frames);
+typedef uint32_t entry_reader(struct cursor *in, struct dictionary *dictionary);
 
 static struct error *read_rows(const struct buffer *rows, entry_reader *read, struct dictionary *dictionary,
-			       const struct map *frames, struct map *ids)
+			       struct map *ids)
 {
 	struct cursor in = cursor_over(rows->bytes, rows->size);
 	size_t wanted = ids->count, found = 0;
 	for (; cursor_left(&in); found++) {
 		uint64_t hash = cursor_u64(&in);
-		uint32_t id = read(&in, dictionary, frames);
+		uint32_t id = read(&in, dictionary);
 		map_put(ids, hash)->number = id;
 	}
-	TRY(rows_check(&in));
-	if (found == wanted)
-		return NULL;
-	return error_new(ERROR_UNAVAILABLE, "ClickHouse has samples whose names are missing: ask again, since their "
-					    "day may just have been dropped; else check it for broken parts");
+	return check_found(&in, found, wanted);
 }
 
 static uint32_t read_string(struct cursor *in, struct dictionary *dictionary)
@@ -172,9 +180,8 @@ static uint32_t read_string(struct cursor *in, struct dictionary *dictionary)
 				   : 0;
 }
 
-static uint32_t read_label_set(struct cursor *in, struct dictionary *dictionary, const struct map *frames)
+static uint32_t read_label_set(struct cursor *in, struct dictionary *dictionary)
 {
-	(void)frames;
 	struct label labels[LABELS_MAX];
 	uint64_t count = cursor_varint(in) / 2;
 	if (count > LABELS_MAX)
@@ -186,9 +193,8 @@ static uint32_t read_label_set(struct cursor *in, struct dictionary *dictionary,
 	return in->failed ? 0 : dictionary_label_set(dictionary, labels, count);
 }
 
-static uint32_t read_frame(struct cursor *in, struct dictionary *dictionary, const struct map *frames)
+static uint32_t read_frame(struct cursor *in, struct dictionary *dictionary)
 {
-	(void)frames;
 	struct frame frame = { .kind = cursor_u8(in) % FRAME_KIND_COUNT };
 	frame.name = read_string(in, dictionary);
 	frame.file = read_string(in, dictionary);
@@ -198,37 +204,71 @@ static uint32_t read_frame(struct cursor *in, struct dictionary *dictionary, con
 	return dictionary_frame(dictionary, &frame);
 }
 
-static struct cursor take_frames(struct cursor *in)
-{
-	uint64_t count = cursor_varint(in);
-	return cursor_slice(in, count <= STACK_MAX_FRAMES ? count * sizeof(uint64_t) : UINT64_MAX);
-}
-
-static uint32_t read_stack(struct cursor *in, struct dictionary *dictionary, const struct map *frames)
-{
-	uint32_t stack = 0;
-	for (struct cursor hashes = take_frames(in); cursor_left(&hashes);)
-		stack = dictionary_stack(dictionary, stack, map_find(frames, cursor_u64(&hashes))->number);
-	return stack;
-}
-
 struct error *entries_read_label_sets(const struct clickhouse_source *source, struct entries *entries)
 {
 	CLEANUP(buffer_release) struct buffer rows = { 0 };
-	TRY(fetch(source, TABLE_LABEL_SETS, "any(pairs)", &entries->ids, &rows));
-	return read_rows(&rows, read_label_set, &entries->dictionary, NULL, &entries->ids);
+	TRY(fetch(source, TABLE_LABEL_SETS, "pairs", &entries->ids, &rows));
+	return read_rows(&rows, read_label_set, &entries->dictionary, &entries->ids);
+}
+
+struct fetched_stack {
+	uint64_t hash;
+	struct cursor frames; /* their hashes, from the root */
+	size_t shared;	      /* how many of those the stack before it starts with too */
+};
+
+typedef VEC(struct fetched_stack) fetched_stacks;
+
+static int compare_frames(const void *first, const void *second)
+{
+	const struct cursor *a = &((const struct fetched_stack *)first)->frames,
+			    *b = &((const struct fetched_stack *)second)->frames;
+	return memcmp(a->at, b->at, MIN(cursor_left(a), cursor_left(b))) ?: COMPARE(cursor_left(a), cursor_left(b));
+}
+
+/* Most of a stack is also its neighbour's, once they are sorted. Each is left with the frames that follow that. */
+static struct error *sort_stacks(const struct buffer *rows, size_t wanted, fetched_stacks *stacks)
+{
+	struct cursor in = cursor_over(rows->bytes, rows->size);
+	while (rows->bytes && cursor_left(&in)) {
+		uint64_t hash = cursor_u64(&in), count = cursor_varint(&in);
+		struct cursor frames = cursor_slice(&in, count <= STACK_MAX_FRAMES ? count * sizeof(hash) : UINT64_MAX);
+		vec_push(stacks, (struct fetched_stack){ hash, frames });
+	}
+	TRY(check_found(&in, stacks->count, wanted));
+	if (stacks->count)
+		qsort(stacks->items, stacks->count, sizeof(*stacks->items), compare_frames);
+	struct cursor last = { 0 };
+	vec_each(stack, stacks) {
+		struct cursor whole = stack->frames;
+		for (struct cursor own = whole;
+		     cursor_left(&own) && cursor_left(&last) && cursor_u64(&own) == cursor_u64(&last);)
+			stack->shared++;
+		cursor_take(&stack->frames, stack->shared * sizeof(uint64_t));
+		last = whole;
+	}
+	return NULL;
 }
 
 struct error *entries_read_stacks(const struct clickhouse_source *source, struct entries *entries)
 {
-	CLEANUP(buffer_release) struct buffer stacks = { 0 }, frames = { 0 };
+	CLEANUP(buffer_release) struct buffer stack_rows = { 0 }, frame_rows = { 0 };
+	CLEANUP(vec_release) fetched_stacks stacks = { 0 };
 	CLEANUP(map_release) struct map frame_ids = { 0 };
-	TRY(fetch(source, TABLE_STACKS, "any(frames)", &entries->ids, &stacks));
-	for (struct cursor in = cursor_over(stacks.bytes, stacks.size); cursor_take(&in, sizeof(uint64_t));)
-		for (struct cursor hashes = take_frames(&in); cursor_left(&hashes);)
+	TRY(fetch(source, TABLE_STACKS, "frames", &entries->ids, &stack_rows));
+	TRY(sort_stacks(&stack_rows, entries->ids.count, &stacks));
+	vec_each(stack, &stacks)
+		for (struct cursor hashes = stack->frames; cursor_left(&hashes);)
 			map_put(&frame_ids, cursor_u64(&hashes));
-	TRY(fetch(source, TABLE_FRAMES, "any(kind), any(name), any(file), any(build_id), any(address), any(line)",
-		  &frame_ids, &frames));
-	TRY(read_rows(&frames, read_frame, &entries->dictionary, NULL, &frame_ids));
-	return read_rows(&stacks, read_stack, &entries->dictionary, &frame_ids, &entries->ids);
+	TRY(fetch(source, TABLE_FRAMES, "kind, name, file, build_id, address, line", &frame_ids, &frame_rows));
+	TRY(read_rows(&frame_rows, read_frame, &entries->dictionary, &frame_ids));
+	uint32_t path[STACK_MAX_FRAMES + 1] = { 0 };
+	vec_each(stack, &stacks) {
+		size_t depth = stack->shared;
+		for (; cursor_left(&stack->frames); depth++)
+			path[depth + 1] = dictionary_stack(&entries->dictionary, path[depth],
+							   map_find(&frame_ids, cursor_u64(&stack->frames))->number);
+		map_put(&entries->ids, stack->hash)->number = path[depth];
+	}
+	return NULL;
 }

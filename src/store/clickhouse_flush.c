@@ -2,7 +2,7 @@
 #include <string.h>
 #include <xxhash.h>
 
-#include "base/random.h"
+#include "base/text.h"
 #include "store/clickhouse_store.h"
 
 /* Past this many, entries are written again. It keeps the map to 64 MiB. */
@@ -13,20 +13,30 @@ struct flush {
 	struct clickhouse_store *store;
 	uint64_t now_s;
 	uint32_t serial;
-	struct map stamps; /* of first receipts, by the batch's id */
-	struct buffer rows[TABLE_BATCHES + 1];
+	struct map stamps;	  /* of first receipts, by the batch's id */
+	struct buffer new_stamps; /* a list */
+	struct table_rows tables[TABLE_BATCHES];
+	struct buffer receipts;
 };
 
 static void flush_release(struct flush *flush)
 {
 	map_release(&flush->stamps);
-	for (size_t table = 0; table < COUNT_OF(flush->rows); table++)
-		buffer_release(&flush->rows[table]);
+	buffer_release(&flush->new_stamps);
+	buffer_release(&flush->receipts);
+	for (size_t table = 0; table < COUNT_OF(flush->tables); table++)
+		buffer_release(&flush->tables[table].unsent);
 }
 
 struct error *clickhouse_now_s(struct clickhouse *clickhouse, uint64_t *now_s)
 {
 	return clickhouse_number(clickhouse, now_s, "SELECT toUInt64(toUnixTimestamp(now()))");
+}
+
+uint64_t receipt_id(const char *project, const struct batch_name *name)
+{
+	return XXH3_64bits_withSeed(name->id, sizeof(name->id),
+				    XXH3_64bits_withSeed(project, strlen(project), name->start_ns));
 }
 
 static struct error *find_receipts(struct flush *flush, struct arrival *const *arrivals, size_t count)
@@ -37,7 +47,8 @@ static struct error *find_receipts(struct flush *flush, struct arrival *const *a
 		list_add(&ids, arrivals[i]->id);
 	}
 	TRY(clickhouse_select(flush->store->clickhouse, CLICKHOUSE_QUICK_NS, &rows,
-			      "SELECT id, min(stamp) FROM batches WHERE start_ns IN (%s) AND id IN (%s) GROUP BY id",
+			      "SELECT id, min(stamp) FROM batches WHERE start_ns IN (%s) AND id IN (%s) AND " IS_ON_TIME
+			      " GROUP BY id",
 			      buffer_text(&starts), buffer_text(&ids)));
 	struct cursor in = cursor_over(rows.bytes, rows.size);
 	while (cursor_left(&in)) {
@@ -47,18 +58,32 @@ static struct error *find_receipts(struct flush *flush, struct arrival *const *a
 	return rows_check(&in);
 }
 
-static void put_stamp(struct buffer *rows, const struct arrival *arrival, uint64_t stamp)
+static void put_stamp(struct buffer *rows, uint64_t stamp, uint64_t id, int64_t start_ns)
 {
 	row_put_u64(rows, stamp);
-	row_put_u32(rows, (uint32_t)arrival->id);
-	row_put_u64(rows, arrival->batch->start_ns);
+	row_put_u32(rows, (uint32_t)id);
+	row_put_u64(rows, start_ns);
+}
+
+static void write_receipt(struct flush *flush, uint64_t stamp, uint64_t id, int64_t start_ns)
+{
+	put_stamp(&flush->receipts, stamp, id, start_ns);
+	row_put_u64(&flush->receipts, id);
+	row_put_u32(&flush->receipts, flush->now_s);
+}
+
+static uint64_t new_stamp(struct flush *flush)
+{
+	uint64_t stamp = stamp_at(flush->now_s) | flush->serial++;
+	list_add(&flush->new_stamps, stamp);
+	return stamp;
 }
 
 static struct buffer *begin_row(const struct entry_writer *writer, const struct arrival *arrival, enum table table,
 				int64_t window)
 {
-	struct buffer *rows = &writer->rows[table];
-	put_stamp(rows, arrival, writer->stamp);
+	struct buffer *rows = table_rows_begin(&writer->tables[table]);
+	put_stamp(rows, writer->stamp, arrival->id, arrival->batch->start_ns);
 	row_put_text(rows, arrival->project);
 	row_put_u64(rows, window * level_window_s(LEVEL_DETAIL));
 	return rows;
@@ -108,11 +133,7 @@ static void write_losses(const struct entry_writer *writer, const struct arrival
 static void write_extent(const struct entry_writer *writer, const struct arrival *arrival)
 {
 	struct buffer *rows = begin_row(writer, arrival, TABLE_EXTENTS, 0);
-	buffer_varint(rows, 2 * arrival->extent.types.count);
-	vec_each(type, &arrival->extent.types) {
-		row_put_text(rows, type->name);
-		row_put_text(rows, type->unit);
-	}
+	types_write(rows, &arrival->extent);
 	row_put_u64(rows, arrival->extent.batches);
 	row_put_u64(rows, arrival->extent.first_ns);
 	row_put_u64(rows, arrival->extent.last_ns);
@@ -125,32 +146,64 @@ static void write_batch(struct flush *flush, struct arrival *arrival)
 	uint64_t *stamp = &map_put(&flush->stamps, arrival->id)->number;
 	arrival->is_new = !*stamp;
 	if (arrival->is_new) {
-		*stamp = stamp_at(flush->now_s) | flush->serial++;
+		*stamp = new_stamp(flush);
 		struct entry_writer writer = { .dictionary = &arrival->batch->dictionary,
 					       .hashes = &arrival->hashes,
 					       .project = arrival->project,
 					       .project_hash = XXH3_64bits(arrival->project, strlen(arrival->project)),
 					       .stamp = *stamp,
 					       .written = &flush->store->written,
-					       .rows = flush->rows };
+					       .tables = flush->tables };
 		write_samples(&writer, arrival);
 		write_points(&writer, arrival);
 		write_losses(&writer, arrival);
 		write_extent(&writer, arrival);
 	}
-	put_stamp(&flush->rows[TABLE_BATCHES], arrival, *stamp);
-	row_put_u64(&flush->rows[TABLE_BATCHES], arrival->id);
+	write_receipt(flush, *stamp, arrival->id, arrival->batch->start_ns);
 }
 
-static struct error *insert_data(struct flush *flush, size_t least_bytes)
+static struct error *insert_data(struct flush *flush, struct clickhouse *clickhouse, size_t least_bytes)
 {
 	for (enum table table = 0; table < TABLE_BATCHES; table++) {
-		if (flush->rows[table].size < least_bytes)
+		struct table_rows *rows = &flush->tables[table];
+		if (rows->unsent.size < least_bytes)
 			continue;
-		TRY(clickhouse_insert(flush->store->clickhouse, table_name(table), &flush->rows[table]));
-		flush->rows[table].size = 0;
+		bool is_summed = table >= TABLE_SAMPLES;
+		CLEANUP(freep)
+		char *proof = text_format("SELECT toUInt64(count() %s %zu) FROM %s WHERE stamp IN (%s)",
+					  is_summed ? "=" : ">=", rows->count, table_name(table),
+					  buffer_text(&flush->new_stamps));
+		TRY(clickhouse_insert(clickhouse,
+				      (struct insertion){ table_name(table), &rows->unsent, proof, is_summed }));
+		rows->unsent.size = 0;
 	}
 	return NULL;
+}
+
+static struct error *insert_receipts(struct flush *flush, struct clickhouse *clickhouse)
+{
+	CLEANUP(buffer_release) struct buffer stamps = { 0 };
+	map_each(stamp, &flush->stamps)
+		list_add(&stamps, stamp->value.number);
+	CLEANUP(freep)
+	char *proof = text_format("SELECT toUInt64(uniqExact(id) >= %zu) FROM batches WHERE stamp IN (%s)",
+				  flush->stamps.count, buffer_text(&stamps));
+	return clickhouse_insert(clickhouse, (struct insertion){ "batches (stamp, spread, start_ns, id, sent_s)",
+								 &flush->receipts, proof });
+}
+
+struct error *clickhouse_add_receipts(struct clickhouse *clickhouse, const char *project,
+				      const struct batch_name *names, size_t count)
+{
+	CLEANUP(flush_release) struct flush flush = { 0 };
+	random_fill(&flush.serial, sizeof(flush.serial));
+	TRY(clickhouse_now_s(clickhouse, &flush.now_s));
+	for (size_t i = 0; i < count; i++) {
+		uint64_t id = receipt_id(project, &names[i]), stamp = new_stamp(&flush);
+		map_put(&flush.stamps, id)->number = stamp;
+		write_receipt(&flush, stamp, id, names[i].start_ns);
+	}
+	return insert_receipts(&flush, clickhouse);
 }
 
 static struct error *write_all(struct flush *flush, struct arrival *const *arrivals, size_t count)
@@ -165,12 +218,12 @@ static struct error *write_all(struct flush *flush, struct arrival *const *arriv
 	TRY(find_receipts(flush, arrivals, count));
 	for (size_t i = 0; i < count; i++) {
 		write_batch(flush, arrivals[i]);
-		TRY(insert_data(flush, INSERT_BYTES));
+		TRY(insert_data(flush, store->clickhouse, INSERT_BYTES));
 	}
-	TRY(insert_data(flush, 0));
+	TRY(insert_data(flush, store->clickhouse, 1));
 	if (clock_monotonic_ns() > deadline_ns)
 		return error_new(ERROR_UNAVAILABLE, "ClickHouse took over a minute to store a batch: check its load");
-	return clickhouse_insert(store->clickhouse, table_name(TABLE_BATCHES), &flush->rows[TABLE_BATCHES]);
+	return insert_receipts(flush, store->clickhouse);
 }
 
 struct error *clickhouse_flush(struct clickhouse_store *store, struct arrival *const *arrivals, size_t count)

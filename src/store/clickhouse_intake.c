@@ -1,6 +1,5 @@
 /* Batches on their way into ClickHouse. Those that come during one flush go together in the next. */
 #include <string.h>
-#include <xxhash.h>
 
 #include "base/text.h"
 #include "store/clickhouse_store.h"
@@ -45,50 +44,19 @@ static struct error *prepare(struct arrival *arrival)
 	vec_each(window, &arrival->packed.point_windows)
 		point_rows_merge(&window->rows);
 	arrival->hashes = content_hashes_of(&batch->dictionary);
-	uint64_t seed = XXH3_64bits_withSeed(arrival->project, strlen(arrival->project), batch->start_ns);
-	arrival->id = XXH3_64bits_withSeed(batch->id, sizeof(batch->id), seed);
+	struct batch_name name = { batch->start_ns };
+	memcpy(name.id, batch->id, sizeof(name.id));
+	arrival->id = receipt_id(arrival->project, &name);
 	return NULL;
 }
 
-/* It needs the lock, and holds until that is given up. */
-static struct project_intake *find_intake(struct clickhouse_store *store, const char *project)
+struct project_intake *clickhouse_find_intake(struct clickhouse_store *store, const char *project)
 {
 	vec_each(intake, &store->intakes)
 		if (!strcmp(intake->project, project))
 			return intake;
 	vec_push(&store->intakes, (struct project_intake){ text_copy(project) });
 	return &store->intakes.items[store->intakes.count - 1];
-}
-
-static bool knows_types(struct clickhouse_store *store, const struct arrival *arrival)
-{
-	bool knows_all = true;
-	pthread_mutex_lock(&store->lock);
-	const struct summary *known = &find_intake(store, arrival->project)->known;
-	vec_each(type, &arrival->extent.types) {
-		const struct source_type *same = summary_find_type(known, type->name);
-		knows_all = knows_all && same && !strcmp(same->unit, type->unit);
-	}
-	pthread_mutex_unlock(&store->lock);
-	return knows_all;
-}
-
-/* Another server may have stored a type since they were last read. */
-static struct error *admit_types(struct clickhouse_source *source, const struct arrival *arrival)
-{
-	struct clickhouse_store *store = source->store;
-	if (knows_types(store, arrival))
-		return NULL;
-	CLEANUP(summary_release) struct summary fresh = { 0 };
-	TRY(clickhouse_summarize(&source->source, &fresh));
-	TRY(summary_add_batch(&fresh, arrival->batch));
-	pthread_mutex_lock(&store->lock);
-	struct project_intake *intake = find_intake(store, arrival->project);
-	struct summary stale = intake->known;
-	intake->known = fresh;
-	fresh = stale;
-	pthread_mutex_unlock(&store->lock);
-	return NULL;
 }
 
 static void wait_for_more(struct clickhouse_store *store)
@@ -123,8 +91,8 @@ static void flush_waiting(struct clickhouse_store *store)
 /* Called with the lock. Whoever finds no flush under way makes the next. */
 static struct error *deliver(struct clickhouse_store *store, struct arrival *arrival)
 {
-	TRY(series_limit_admit(&find_intake(store, arrival->project)->series, arrival->batch, store->options.max_series,
-			       clock_wall_ns()));
+	TRY(series_limit_admit(&clickhouse_find_intake(store, arrival->project)->series, arrival->batch,
+			       store->options.max_series, clock_wall_ns()));
 	vec_push(&store->waiting, arrival);
 	while (!arrival->is_done) {
 		if (store->is_flushing)
@@ -140,7 +108,7 @@ struct error *clickhouse_add_batch(struct source *base, const struct batch *batc
 	struct clickhouse_source *source = (struct clickhouse_source *)base;
 	struct clickhouse_store *store = source->store;
 	CLEANUP(arrival_release) struct arrival arrival = { source->project, batch };
-	struct error *error = prepare(&arrival) ?: admit_types(source, &arrival);
+	struct error *error = prepare(&arrival) ?: clickhouse_admit_types(source, &arrival);
 	pthread_mutex_lock(&store->lock);
 	error = error ?: deliver(store, &arrival);
 	*is_new = arrival.is_new;

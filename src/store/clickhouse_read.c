@@ -10,7 +10,7 @@
 #include "store/gatherer.h"
 
 /* It bounds the memory that their frames take. */
-#define STACKS_AT_A_TIME 20000
+#define STACKS_AT_A_TIME 40000
 #define STACK_ROW_BYTES (sizeof(uint32_t) + 2 * sizeof(uint64_t))
 
 struct series {
@@ -82,7 +82,8 @@ static struct error *read_totals(struct reader *reader, struct totals totals)
 	struct clickhouse *clickhouse = reader->source->store->clickhouse;
 	CLEANUP(buffer_release) struct buffer columns = { 0 };
 	if (totals.is_filtered)
-		buffer_printf(&columns, "toUInt32(transform(labels, [%s], [%s], 0)) AS g, ",
+		buffer_printf(&columns,
+			      "transform(labels, " ARRAY_OF("UInt64") ", " ARRAY_OF("UInt32") ", toUInt32(0)) AS g, ",
 			      buffer_text(&reader->hashes), buffer_text(&reader->groups));
 	buffer_string(&columns, totals.columns);
 	struct grouping grouping = reader->grouping;
@@ -143,15 +144,6 @@ static uint32_t read_group(struct cursor *in, size_t count)
 	return in->failed ? 0 : group;
 }
 
-/* Servers that stored one type in two units at the same moment leave the first unit standing. */
-static void read_types(struct cursor *in, struct summary *summary)
-{
-	for (uint64_t count = cursor_varint(in) / 2; count && !in->failed; count--) {
-		CLEANUP(freep) char *name = row_text(in), *unit = row_text(in);
-		error_free(summary_add_type(summary, name, unit));
-	}
-}
-
 struct error *clickhouse_summarize(struct source *source, struct summary *summary)
 {
 	CLEANUP(reader_release) struct reader reader = { 0 };
@@ -161,7 +153,7 @@ struct error *clickhouse_summarize(struct source *source, struct summary *summar
 						  " min(seen_ns) AS s",
 						  "sum(b), min(f), max(l)", "ORDER BY min(s)" }));
 	for (struct cursor *in = &reader.rows; cursor_left(in);) {
-		read_types(in, summary);
+		TRY(types_read(in, summary));
 		uint64_t batches = cursor_u64(in);
 		int64_t first_ns = read_amount(in), last_ns = read_amount(in);
 		summary->first_ns = summary->batches ? MIN(summary->first_ns, first_ns) : first_ns;

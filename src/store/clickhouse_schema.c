@@ -27,15 +27,15 @@ char *clickhouse_local_table(const struct clickhouse *clickhouse, const char *ta
 struct error *clickhouse_drop_partition(struct clickhouse *clickhouse, const char *table, uint64_t partition)
 {
 	CLEANUP(freep) char *local = clickhouse_local_table(clickhouse, table), *where = on_cluster(clickhouse);
-	return clickhouse_execute(clickhouse, CHANGE_TIMEOUT_NS, "ALTER TABLE %s%s DROP PARTITION %" PRIu64, local,
-				  where, partition);
+	CLEANUP(freep) char *sql = text_format("ALTER TABLE %s%s DROP PARTITION %" PRIu64, local, where, partition);
+	return clickhouse_change(clickhouse, CHANGE_TIMEOUT_NS, sql, false);
 }
 
 /* Two servers that make the same change at the same moment can fail each other. */
 static struct error *change(struct clickhouse *clickhouse, const char *sql)
 {
 	for (int try = 1;; try++) {
-		struct error *error = clickhouse_execute_outside(clickhouse, CHANGE_TIMEOUT_NS, sql);
+		struct error *error = clickhouse_change(clickhouse, CHANGE_TIMEOUT_NS, sql, true);
 		/* 18.16 has no ADD COLUMN IF NOT EXISTS. */
 		bool was_made = error && text_starts_with(sql, "ALTER") && strstr(error->message, "already exists");
 		if (!error || (try == TRIES && !was_made))
@@ -145,5 +145,5 @@ struct error *clickhouse_migrate(struct clickhouse *clickhouse, const struct cli
 	CLEANUP(buffer_release) struct buffer row = { 0 };
 	row_put_text(&row, schema->owner);
 	row_put_u64(&row, taken);
-	return clickhouse_insert(clickhouse, versions.table, &row);
+	return clickhouse_insert(clickhouse, (struct insertion){ versions.table, &row });
 }

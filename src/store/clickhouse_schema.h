@@ -29,5 +29,5 @@ struct error *clickhouse_migrate(struct clickhouse *clickhouse, const struct cli
 
 /* The quoted name of what holds a shard's own rows, for subqueries that stay in the shard. The caller frees it. */
 char *clickhouse_local_table(const struct clickhouse *clickhouse, const char *table);
-/* On every shard and replica. */
+/* On every shard and replica; one that is down does it when it returns. */
 struct error *clickhouse_drop_partition(struct clickhouse *clickhouse, const char *table, uint64_t partition);

@@ -43,9 +43,10 @@ static char *detail_source(const struct clickhouse *clickhouse, enum table table
 	CLEANUP(freep)
 	char *wanted = text_format("%s AND stamp >= %" PRIu64 " AND stamp < %" PRIu64, test, stamp_at(arrival.from),
 				   stamp_at(arrival.to));
-	return text_format("FROM %s WHERE %s AND stamp IN (SELECT min(stamp) FROM %s"
-			   " WHERE start_ns IN (SELECT start_ns FROM %s WHERE %s) GROUP BY start_ns, id)",
-			   table_name(table), wanted, receipts, rows, wanted);
+	CLEANUP(freep) char *caught_up = clickhouse_caught_up_sql(clickhouse, table_name(TABLE_BATCHES));
+	return text_format("FROM %s WHERE %s AND stamp IN (SELECT min(stamp) FROM %s WHERE %s AND " IS_ON_TIME
+			   " AND start_ns IN (SELECT start_ns FROM %s WHERE %s) GROUP BY start_ns, id)",
+			   table_name(table), wanted, receipts, caught_up, rows, wanted);
 }
 
 char *slice_source(const struct clickhouse *clickhouse, const struct roll_ups *roll_ups, const struct fact *fact,

@@ -10,7 +10,7 @@
 #define OF_ROLL_UP "stamp UInt64, spread UInt32, level UInt8, project String, time UInt64, "
 #define SAMPLE "type String, labels UInt64, stack UInt64, value UInt64"
 #define POINT "metric String, labels UInt64, points Float64, total Float64, lowest Float64, highest Float64"
-/* What a summary is made from. `types` has a name, then its unit, and so on. Its `time` is 0. */
+/* What a summary is made from. Its `time` is 0. */
 #define EXTENT "types Array(String), batches UInt64, first_ns UInt64, last_ns UInt64, seen_ns UInt64"
 
 /* Migrations go after the tables. */
@@ -25,22 +25,26 @@ static const struct clickhouse_step steps[] = {
 	[TABLE_EXTENTS] = { "extents", OF_BATCH EXTENT, BY_DAY "(project, stamp)", "spread" },
 	[TABLE_LOSSES] = { "losses", OF_BATCH "end_ns UInt64, origin UInt64, what String, why String, amount UInt64",
 			   BY_DAY "(project, end_ns)", "spread" },
-	[TABLE_BATCHES] = { "batches", "stamp UInt64, spread UInt32, start_ns UInt64, id UInt64",
+	[TABLE_BATCHES] = { "batches",
+			    "stamp UInt64, spread UInt32, start_ns UInt64, id UInt64, sent_s UInt32,"
+			    " landed_s UInt32 DEFAULT toUnixTimestamp(now())",
 			    BY_DAY "(start_ns, id)", "spread" },
 	[TABLE_ROLLED_SAMPLES] = { "rolled_samples", OF_ROLL_UP SAMPLE, BY_DAY "(level, project, type, time, labels)",
 				   "spread" },
 	[TABLE_ROLLED_POINTS] = { "rolled_points", OF_ROLL_UP POINT, BY_DAY "(level, project, metric, time, labels)",
 				  "spread" },
 	[TABLE_ROLLED_EXTENTS] = { "rolled_extents", OF_ROLL_UP EXTENT, BY_DAY "(level, project)", "spread" },
+	[TABLE_TYPE_CLAIMS] = { "type_claims", "stamp UInt64, project String, types Array(String), is_withdrawn UInt8",
+				BY_DAY "(project, stamp)", "cityHash64(project)" },
 	[TABLE_ROLL_UPS] = { "roll_ups", "stamp UInt64, level UInt8, is_done UInt8, written_s UInt64",
 			     BY_DAY "(level, stamp)", "0" },
 };
 
-const struct fact sample_fact = { TABLE_SAMPLES, TABLE_ROLLED_SAMPLES, "type, labels, stack", SUM("value") };
+const struct fact sample_fact = { TABLE_SAMPLES, TABLE_ROLLED_SAMPLES, "type, labels, stack", SUM("value"), "labels" };
 const struct fact point_fact = { TABLE_POINTS, TABLE_ROLLED_POINTS, "metric, labels",
-				 "sum(points), sum(total), min(lowest), max(highest)" };
+				 "sum(points), sum(total), min(lowest), max(highest)", "labels" };
 const struct fact extent_fact = { TABLE_EXTENTS, TABLE_ROLLED_EXTENTS, "types",
-				  "sum(batches), min(first_ns), max(last_ns), min(seen_ns)" };
+				  "sum(batches), min(first_ns), max(last_ns), min(seen_ns)", "types" };
 
 const char *table_name(enum table table)
 {
@@ -81,6 +85,7 @@ static struct store_figures read_figures(struct store *base)
 	pthread_mutex_lock(&store->lock);
 	struct store_figures figures = store->figures;
 	pthread_mutex_unlock(&store->lock);
+	figures.missing_replicas = clickhouse_missing_replicas(store->clickhouse);
 	return figures;
 }
 

@@ -10,14 +10,18 @@
 #include <inttypes.h>
 #include <pthread.h>
 
+#include "base/random.h"
 #include "store/clickhouse_schema.h"
 #include "store/generation.h"
 #include "store/series_limit.h"
+#include "store/sqlite_export.h"
 #include "store/store.h"
 
 #define QUERY_TIMEOUT_NS (60 * SECOND_NS)
 /* No receipt is sent later than this after its stamp, so an hour that ended long enough ago gets no more batches. */
 #define RECEIPT_DEADLINE_NS (60 * SECOND_NS)
+/* SQL. Nor does one count that was held up on its way, since its hour may have been rolled up without it. */
+#define IS_ON_TIME "landed_s < sent_s + 120"
 
 /* SQL for a sum that stops at INT64_MAX, as value_add() does. */
 #define SUM(column)                                                                                              \
@@ -35,6 +39,13 @@ static inline uint64_t level_window_s(enum level level)
 static inline uint64_t stamp_at(uint64_t time_s)
 {
 	return time_s << 32;
+}
+
+static inline uint64_t stamp_random(uint64_t time_s)
+{
+	uint32_t serial;
+	random_fill(&serial, sizeof(serial));
+	return stamp_at(time_s) | serial;
 }
 
 static inline uint64_t stamp_time_s(uint64_t stamp)
@@ -55,6 +66,7 @@ enum table {
 	TABLE_ROLLED_SAMPLES,
 	TABLE_ROLLED_POINTS,
 	TABLE_ROLLED_EXTENTS,
+	TABLE_TYPE_CLAIMS,
 	TABLE_ROLL_UPS,
 	TABLE_COUNT
 };
@@ -66,6 +78,7 @@ struct fact {
 	enum table detail, rolled;
 	const char *keys; /* besides project and time */
 	const char *sums;
+	const char *spread; /* the key that chooses a sum's shard; its rows lie together, so that it compresses */
 };
 
 extern const struct fact sample_fact, point_fact, extent_fact;
@@ -73,7 +86,8 @@ extern const struct fact sample_fact, point_fact, extent_fact;
 struct project_intake {
 	char *project;
 	struct series_limit series;
-	struct summary known; /* the types, as last read */
+	struct summary known; /* the types that are stored, as last read */
+	int64_t known_until_ns;
 };
 
 struct clickhouse_store {
@@ -141,6 +155,8 @@ struct grouping {
 /* A subquery with each slice's groups, which are still to be summed. The caller frees it. */
 char *grouping_sql(const struct clickhouse *clickhouse, const struct roll_ups *roll_ups,
 		   const struct grouping *grouping);
+/* SQL for a long list, as an array. ClickHouse reads one text many times faster than it parses its numbers. */
+#define ARRAY_OF(type) "CAST('[%s]' AS Array(" type "))"
 /* With commas between. */
 void list_add(struct buffer *list, uint64_t number);
 
@@ -153,6 +169,17 @@ struct content_hashes content_hashes_of(const struct dictionary *dictionary);
 /* Fits CLEANUP(). */
 void content_hashes_release(struct content_hashes *hashes);
 
+struct table_rows {
+	struct buffer unsent;
+	size_t count; /* with those that were sent */
+};
+
+static inline struct buffer *table_rows_begin(struct table_rows *rows)
+{
+	rows->count++;
+	return &rows->unsent;
+}
+
 /* Adds rows for the entries of a batch that `written` lacks. */
 struct entry_writer {
 	const struct dictionary *dictionary;
@@ -160,7 +187,7 @@ struct entry_writer {
 	const char *project;
 	uint64_t project_hash, stamp;
 	struct map *written;
-	struct buffer *rows; /* by table */
+	struct table_rows *tables;
 };
 
 /* Each returns the hash. */
@@ -192,16 +219,27 @@ struct arrival {
 	struct packed_batch packed; /* in the batch's ids */
 	struct content_hashes hashes;
 	struct summary extent;
-	uint64_t id; /* a hash of the project and the batch's id */
+	uint64_t id; /* from receipt_id() */
 	bool is_new, is_done;
 	struct error *error;
 };
 
 /* Stores them with one insert into each table, and sets `is_new`. For one thread at a time. */
 struct error *clickhouse_flush(struct clickhouse_store *store, struct arrival *const *arrivals, size_t count);
+/* Makes batches count as stored, with no rows. */
+struct error *clickhouse_add_receipts(struct clickhouse *clickhouse, const char *project,
+				      const struct batch_name *names, size_t count);
+uint64_t receipt_id(const char *project, const struct batch_name *name);
 struct error *clickhouse_now_s(struct clickhouse *clickhouse, uint64_t *now_s);
 
-/* clickhouse_intake.c */
+/* clickhouse_types.c. The types of a summary as an Array(String): a name, then its unit, and so on. */
+void types_write(struct buffer *rows, const struct summary *summary);
+struct error *types_read(struct cursor *in, struct summary *summary);
+/* Whether the batch's types may be stored beside the project's. */
+struct error *clickhouse_admit_types(struct clickhouse_source *source, const struct arrival *arrival);
+
+/* clickhouse_intake.c. The first needs the store's lock, and holds until that is given up. */
+struct project_intake *clickhouse_find_intake(struct clickhouse_store *store, const char *project);
 struct error *clickhouse_add_batch(struct source *source, const struct batch *batch, bool *is_new);
 
 /* clickhouse_read.c */

@@ -1,9 +1,8 @@
 /* Roll-ups and retention in ClickHouse. Every server does both, and none depends on being the only one. */
-#include "base/random.h"
 #include "base/text.h"
 #include "store/clickhouse_store.h"
 
-/* After an hour's end: RECEIPT_DEADLINE_NS, the receipt's own insert, and clocks of nodes that disagree. */
+/* After an hour's end: RECEIPT_DEADLINE_NS, IS_ON_TIME, and clocks of nodes that disagree. */
 #define SETTLING_S 300
 #define ROLL_UP_TIMEOUT_NS (600 * SECOND_NS)
 /* For so long, others leave a roll-up to the server that began it. It only saves work. */
@@ -41,7 +40,7 @@ static struct error *write_receipt(const struct upkeep *upkeep, enum level level
 	buffer_u8(&row, level);
 	buffer_u8(&row, is_done);
 	row_put_u64(&row, upkeep->now_s);
-	return clickhouse_insert(upkeep->clickhouse, table_name(TABLE_ROLL_UPS), &row);
+	return clickhouse_insert(upkeep->clickhouse, (struct insertion){ table_name(TABLE_ROLL_UPS), &row });
 }
 
 static struct error *sum_fact(const struct upkeep *upkeep, const struct fact *fact, struct slice made, uint64_t stamp)
@@ -54,7 +53,7 @@ static struct error *sum_fact(const struct upkeep *upkeep, const struct fact *fa
 		"INSERT INTO %s SELECT toUInt64(%" PRIu64 ") AS new_stamp, toUInt32(cityHash64(%s) %% 65536),"
 		" toUInt8(%d) AS new_level, project, toUInt64(time - time %% %" PRIu64 ") AS t, %s, %s %s"
 		" GROUP BY project, t, %s",
-		table_name(fact->rolled), stamp, fact->keys, made.level, level_window_s(made.level), fact->keys,
+		table_name(fact->rolled), stamp, fact->spread, made.level, level_window_s(made.level), fact->keys,
 		fact->sums, source, fact->keys);
 }
 
@@ -67,9 +66,7 @@ static struct error *make_roll_up(const struct upkeep *upkeep, struct slice made
 			      made.level, made.arrival.from, upkeep->now_s - CLAIM_S));
 	if (claims)
 		return NULL;
-	uint32_t serial;
-	random_fill(&serial, sizeof(serial));
-	uint64_t stamp = stamp_at(made.arrival.from) | serial;
+	uint64_t stamp = stamp_random(made.arrival.from);
 	TRY(write_receipt(upkeep, made.level, stamp, false));
 	TRY(sum_fact(upkeep, &sample_fact, made, stamp));
 	TRY(sum_fact(upkeep, &point_fact, made, stamp));
@@ -150,6 +147,7 @@ struct error *clickhouse_tend(struct store *base, int64_t now_ns)
 	(void)now_ns;
 	struct clickhouse_store *store = (struct clickhouse_store *)base;
 	CLEANUP(upkeep_release) struct upkeep upkeep = { store, store->clickhouse };
+	TRY(clickhouse_count_replicas(store->clickhouse));
 	TRY(clickhouse_now_s(store->clickhouse, &upkeep.now_s));
 	TRY(roll_ups_read(store->clickhouse, &upkeep.roll_ups));
 	TRY(drop_old_days(&upkeep));
@@ -158,7 +156,8 @@ struct error *clickhouse_tend(struct store *base, int64_t now_ns)
 		roll_ups_release(&upkeep.roll_ups);
 		TRY(roll_ups_read(store->clickhouse, &upkeep.roll_ups));
 		is_made = false;
-		if (clock_monotonic_ns() < deadline_ns)
+		/* Sums cannot be sent twice, as a lower quorum needs. */
+		if (clock_monotonic_ns() < deadline_ns && !clickhouse_missing_replicas(store->clickhouse))
 			TRY(make_next_roll_up(&upkeep, &is_made));
 	}
 	return give_up_detail(&upkeep);

@@ -1,6 +1,8 @@
 /* A change is a new row with a higher version, and a removal is one with no value. Merges drop the older rows. */
 #include "store/records_clickhouse.h"
 
+#include <inttypes.h>
+
 #include "base/text.h"
 #include "store/clickhouse_schema.h"
 
@@ -55,7 +57,10 @@ static struct error *change(struct records *records, const char *kind, const cha
 		row_put_u64(&rows, version);
 		row_put_text(&rows, text);
 	}
-	return clickhouse_insert(client_of(records), "records (kind, project, key, version, value)", &rows);
+	CLEANUP(freep)
+	char *proof = text_format("SELECT count() FROM records WHERE %s AND version = %" PRIu64, condition, version);
+	return clickhouse_insert(client_of(records),
+				 (struct insertion){ "records (kind, project, key, version, value)", &rows, proof });
 }
 
 static struct error *gather(struct records *records, struct record_name name, json_t *projects)

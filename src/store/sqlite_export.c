@@ -7,6 +7,7 @@
 
 /* Few enough for any limit on a batch, however deep and scattered they are. */
 #define BATCH_ROWS 4000
+#define NAMES_AT_A_TIME 10000
 
 struct exporter {
 	struct sql *sql;
@@ -164,6 +165,30 @@ static void export_generation(struct exporter *exporter, int64_t generation)
 	vec_release(&exporter->sampled);
 }
 
+static void export_names(struct exporter *exporter)
+{
+	CLEANUP(vec_release) VEC(struct batch_name) names = { 0 };
+	STATEMENT *rows = sql_prepare(exporter->sql, "SELECT start_ns, batches.id FROM batches"
+						     " JOIN partitions ON partitions.id = part WHERE project = ?");
+	SQL_BIND_TEXTS(rows, 1, exporter->project);
+	for (bool has_row = true; has_row;) {
+		if ((has_row = sql_step(exporter->sql, rows))) {
+			struct batch_name name = { sqlite3_column_int64(rows, 0) };
+			struct sql_bytes id = sql_bytes(rows, 1);
+			if (id.size == sizeof(name.id))
+				memcpy(name.id, id.start, id.size);
+			else
+				sql_fail_damaged(exporter->sql, "a batch has no id");
+			vec_push(&names, name);
+		}
+		if (exporter->sql->error || (has_row && names.count < NAMES_AT_A_TIME))
+			continue;
+		sql_fail(exporter->sql, exporter->sink.take_names(exporter->sink.context, exporter->project,
+								  names.items, names.count));
+		names.count = 0;
+	}
+}
+
 struct error *sqlite_export(struct store *store, struct export_sink sink)
 {
 	CLEANUP(sql_close) struct sql sql = sql_open(((struct sqlite_store *)store)->path, SQLITE_OPEN_READONLY);
@@ -174,6 +199,11 @@ struct error *sqlite_export(struct store *store, struct export_sink sink)
 		exporter.name[0] = sqlite3_column_int64(generations, 1);
 		exporter.project = sql_text(generations, 2);
 		export_generation(&exporter, sqlite3_column_int64(generations, 0));
+	}
+	STATEMENT *projects = sql_prepare(&sql, "SELECT DISTINCT project FROM partitions WHERE project IS NOT NULL");
+	while (sql_step(&sql, projects)) {
+		exporter.project = sql_text(projects, 0);
+		export_names(&exporter);
 	}
 	columns_release(&exporter.columns);
 	return sql_finish(&sql);

@@ -23,6 +23,7 @@ struct store_figures {
 	uint64_t batches, repeated_batches, refused_batches, samples;
 	uint64_t roll_ups, dropped_for_age, dropped_for_size;
 	uint64_t size_bytes, free_bytes;
+	uint64_t missing_replicas;
 };
 
 static inline void store_figures_count(struct store_figures *figures, const struct batch *batch,

@@ -5,7 +5,6 @@ import contextlib
 import hashlib
 import itertools
 import json
-import secrets
 import subprocess
 
 import pytest
@@ -13,35 +12,16 @@ import pytest
 import symbol_rig
 from agent_rig import Relay, running_agent
 from capture_rig import Participant, await_state, begin, call, process, work
-from clickhouse_rig import debian_server
-from harness import folded, kernlight, wait_for
-from s3_server import running_s3
-from serving import bearer, serving
-
-
-class Fleet:
-    def __init__(self, folder, node, bucket):
-        self.folder, self.node, self.bucket = folder, node, bucket
-        (folder / "token").write_text("an-admins-token-for-all")
-
-    @contextlib.contextmanager
-    def server(self):
-        folder = self.folder / secrets.token_hex(4)
-        folder.mkdir()
-        flags = "--data-dir", folder, "--storage-config", self.bucket.config(folder), *self.node.flags("servers")
-        with serving("server", "--token-file", self.folder / "token", *flags) as server:
-            server.token = (self.folder / "token").read_text()
-            yield server
-
-    def await_none(self, prefix):
-        wait_for(lambda: not [key for key in self.bucket.keys() if key.startswith(prefix)], f"{prefix} to be empty")
+from fleet_rig import running_fleet
+from harness import encode_batches, folded, kernlight, wait_for
+from recordings import batch, sample
+from serving import bearer
 
 
 @pytest.fixture(scope="module")
 def fleet(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("fleet")
-    with debian_server(folder / "clickhouse") as node, running_s3(folder) as s3:
-        yield Fleet(folder, node, s3.new_bucket())
+    with running_fleet(tmp_path_factory.mktemp("fleet")) as fleet:
+        yield fleet
 
 
 @pytest.fixture(scope="module")
@@ -178,6 +158,20 @@ def test_changes_that_race_are_all_kept(pair):
         return pair[1].get("pauses", project="race")["paused_processes"] == 3
 
     wait_for(is_counted, "the other server to count the paused processes")
+
+
+def test_of_two_units_that_a_type_arrives_in_at_once_one_is_refused(pair):
+    def offer(server, type, unit):
+        data = encode_batches([batch(sample("a", type=type), types={type: unit})])
+
+        def settled():
+            status = server.request("POST", "/api/v1/batches?project=units", data).status
+            return status != 503 and status
+
+        return lambda: wait_for(settled, "a verdict")
+
+    for type in "abc":
+        assert sorted(together(offer(pair[0], type, "bytes"), offer(pair[1], type, "count"))) == [200, 400]
 
 
 def test_symbols_go_up_through_both_servers_and_serve_both(fleet, pair, tmp_path):

@@ -8,6 +8,7 @@ import time
 import pytest
 
 import clickhouse_rig
+from capture_rig import call
 from harness import BUILD, encode_batches, kernlight, wait_for
 from recordings import HOSTILE, START_MS, batch, expected_folded, flatten, point, random_batches, sample, split
 from serving import create_token, make_certificate, serving
@@ -90,6 +91,20 @@ def test_batches_count_once_text_stays_text_and_limits_hold(store):
 
         assert "keep the two apart" in server.post(encode_batches([batch(types={"cpu": "bytes"})]), status=400)["error"]
         server.post(encode_batches([batch(*(sample("a", thread=str(i)) for i in range(40)))]), status=413)
+
+
+def test_a_token_is_made_used_and_revoked(store, tmp_path):
+    admin = "an-admins-token-for-all"
+    (tmp_path / "token").write_text(admin)
+    with store.serve("--token-file", tmp_path / "token") as server:
+        server.token = admin
+        made = call(server, "POST", "tokens", {"scope": "read"})
+        server.token = made["token"]
+        server.get("status")
+        server.token = admin
+        call(server, "DELETE", f"tokens/{made['id']}")
+        server.token = made["token"]
+        server.get("status", status=401)
 
 
 def scattered_batches(rng, first_day, days):
@@ -184,10 +199,16 @@ def test_rows_count_only_with_the_first_receipt_of_their_batch(debian, tmp_path)
     with store.serve() as server:
         server.post(encode_batches([batch(sample("a", 5, process="p"))]))
         # What a server leaves if it dies before the receipt, and then if it stores a batch beside another.
-        for table, rest in ("samples", "project, time, type, labels, stack, value"), ("batches", "id"):
-            name = f"{store.database}.{table}"
-            debian.sql(f"INSERT INTO {name} SELECT stamp + 1, spread, start_ns, {rest} FROM {name}")
+        samples, batches = f"{store.database}.samples", f"{store.database}.batches"
+        copy = "INSERT INTO {0} SELECT stamp + 1, spread, start_ns, {1} FROM {0}"
+        for statement in (copy.format(samples, "project, time, type, labels, stack, value"),
+                          copy.format(batches, "id, sent_s, landed_s")):
+            debian.sql(statement)
             assert stored_stacks(server) == "p;a 5\n"
+        # An earlier try's receipt, held up until its hour was rolled up without it.
+        debian.sql(f"INSERT INTO {batches} (stamp, spread, start_ns, id, sent_s)"
+                   f" SELECT stamp - {HOUR_S << 32}, spread, start_ns, id, sent_s - {HOUR_S} FROM {batches}")
+        assert stored_stacks(server) == "p;a 5\n"
 
 
 def test_a_migration_copies_everything_goes_on_where_it_stopped_and_checks_totals(debian, tmp_path):
@@ -207,12 +228,12 @@ def test_a_migration_copies_everything_goes_on_where_it_stopped_and_checks_total
         wait_for(lambda: server.metrics()["kernlight_store_roll_ups_total"] >= 4, "the roll-ups")
     with old.serve() as server:
         wait_for(lambda: server.get("top", start=START_MS // 1000)["from_ms"] < START_MS, "the detail to go")
-        for each in split(encode_batches(made)):
+        for each in (encoded := split(encode_batches(made))):
             server.post(each)
         expected = [answer(server, *each) for each in questions]
         migrate = "migrate", "--data-dir", old.folder, *new.flags()
         assert "stop it" in kernlight(*migrate, status=1).stderr
-    token = create_token(old.folder, "read")["token"]
+    token = create_token(old.folder, "admin")["token"]
     assert "found 0 there already" in kernlight(*migrate).stderr
 
     # As if it had died before its first receipt, and then after its last.
@@ -224,6 +245,7 @@ def test_a_migration_copies_everything_goes_on_where_it_stopped_and_checks_total
         server.token = token
         (tmp_path / "token").write_text(token)
         patch.setenv("KERNLIGHT_TOKEN_FILE", str(tmp_path / "token"))
+        assert not any(server.post(each)["stored"] for each in encoded)
         assert [answer(server, *each) for each in questions] == expected
         assert stored_stacks(server) == expected_folded(flatten(aged + made))
     debian.sql(f"TRUNCATE TABLE {new.database}.points")
