@@ -53,8 +53,8 @@ test-cluster: test-programs image
 	@scripts/packages install cluster
 	@scripts/run-tests $(BUILD) cluster
 
-test-clickhouse: test-programs
-	@scripts/packages install clickhouse
+test-clickhouse: test-programs image
+	@scripts/packages install clickhouse cluster
 	@scripts/run-tests $(BUILD) clickhouse
 
 test-packages: test-programs

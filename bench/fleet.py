@@ -45,6 +45,19 @@ class Backend:
     def cpu_seconds(self) -> float:
         return cpu_seconds_of(self.node.process.pid) if self.node else 0
 
+    def disk_note(self, database: str, samples: int) -> str:
+        """Of ClickHouse's parts as they are, which later merges shrink a little."""
+        if not self.node:
+            return ""
+        sizes = self.node.sql("SELECT table, sum(bytes_on_disk), sum(rows) FROM system.parts"
+                              f" WHERE active AND database = '{database}' GROUP BY table")
+        size, rows = ({each[0]: int(each[column]) for each in sizes} for column in (1, 2))
+        note = f"{size['samples'] / samples:.1f} bytes a sample"
+        note += f", {(size['stacks'] + size['frames']) / rows['stacks']:.0f} a distinct stack"
+        if "rolled_samples" in size:
+            note += f", {size['rolled_samples'] / rows['rolled_samples']:.1f} a sum"
+        return note
+
 
 @contextlib.contextmanager
 def sqlite(folder: Path) -> Iterator[Backend]:
@@ -72,6 +85,7 @@ def thousand_agents(backend: Backend, recording: Path) -> list[Result]:
         note = f"{server_cores:.2f} cores, {server.peak_bytes() / 1e6:.0f} MB, {outcome.retries} requests tried again"
         if backend.node:
             note += f"; {(backend.cpu_seconds() - store_before) / seconds:.2f} cores for ClickHouse"
+            note += f", whose disk has {backend.disk_note('thousand', len(batches) * fleet.samples)}"
         store.flamegraph_seconds(server, len(batches) * fleet.samples)
     return [Result(f"The slowest acknowledgement to {AGENTS:,} agents, on {backend.name}", "s",
                    max(outcome.delays_seconds), "the time between batches", INTERVAL_SECONDS, 1, note)]
@@ -106,8 +120,8 @@ def roll_up(backend: Backend, database: str) -> None:
                 return
 
 
-def costs_of(backend: Backend, recording: Path, rounds: int) -> tuple[float, float]:
-    """The CPU seconds of ingest, and the seconds for a flamegraph of it all. It ends with the day before yesterday."""
+def costs_of(backend: Backend, recording: Path, rounds: int) -> tuple[float, float, str]:
+    """The CPU seconds of ingest, the seconds for a flamegraph of it all, and the disk. It ends two days ago."""
     fleet = Fleet(GROWTH_AGENTS, rounds, pod_seconds=4 * 3600, interval_seconds=GROWTH_INTERVAL_SECONDS)
     batches = fleet.batches(recording, (int(time.time()) // DAY_SECONDS - 1) * DAY_SECONDS)
     database = f"rounds_{rounds}"
@@ -118,13 +132,15 @@ def costs_of(backend: Backend, recording: Path, rounds: int) -> tuple[float, flo
         ingest = cpu_seconds_of(server.pid) + backend.cpu_seconds() - before
     roll_up(backend, database)
     with backend.serving(database) as server:
-        return ingest, store.flamegraph_seconds(server, len(batches) * fleet.samples)
+        samples = len(batches) * fleet.samples
+        return ingest, store.flamegraph_seconds(server, samples), backend.disk_note(database, samples)
 
 
 def growth(backend: Backend, recording: Path) -> list[Result]:
     small, large = costs_of(backend, recording, 10), costs_of(backend, recording, 100)
     return [
-        Result(f"Ingesting ten times the data, on {backend.name}", "s of CPU", large[0], "a tenth", small[0], 10),
+        Result(f"Ingesting ten times the data, on {backend.name}", "s of CPU", large[0], "a tenth", small[0], 10,
+               large[2]),
         Result(f"A flamegraph over ten times the data, on {backend.name}", "s", large[1], "a tenth", small[1], 2),
     ]
 
