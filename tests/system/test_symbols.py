@@ -15,6 +15,7 @@ import threading
 import time
 import urllib.request
 import zlib
+from pathlib import Path
 
 import pytest
 
@@ -307,6 +308,8 @@ def test_a_section_that_expands_without_end_is_refused(server, tmp_path, stated,
 
 
 def test_dwarf_that_needs_too_much_memory_leaves_its_names(server, tmp_path):
+    if "libasan" in Path(f"/proc/{server.process.pid}/maps").read_text():
+        pytest.skip("under AddressSanitizer a confined child has no limit on memory")
     path = compile_program(tmp_path / "program", "-gdwarf-4")
     (offset, _), data = section(path, ".debug_line"), path.read_bytes()
     length, set_address, add_row = struct.unpack_from("I", data, offset)[0], b"\0\x09\x02" + bytes(8), b"\x21"
