@@ -144,8 +144,8 @@ struct error *captures_take_report(struct captures *captures, struct capture_nam
 	CLEANUP(seat_release) struct seat seat = { 0 };
 	CAPTURES_LOCK(captures);
 	TRY(find_seat(captures, name, participant, &seat));
-	/* Another server may have told of it first, and the report needs a roll to go on. */
-	if (captures->peers && !json_object_get(json_object_get(captures->posted, name.project), name.id))
+	/* It may be an offer's, or another server may have told of it first. It needs a roll, and its room counted. */
+	if (!json_object_get(json_object_get(captures->posted, name.project), name.id))
 		TRY(captures_publish(captures));
 	struct intake *intake;
 	TRY(capture_intake_find(captures, name, &intake));
@@ -170,13 +170,27 @@ struct error *captures_take_report(struct captures *captures, struct capture_nam
 	return NULL;
 }
 
-/* With the lock held. */
-static struct error *find_room(struct captures *captures, struct capture_name name, struct part_append *part)
+static struct error *add_size(struct captures *captures, struct capture_name name, int64_t *size_bytes)
 {
 	struct intake *intake;
 	TRY(capture_intake_find(captures, name, &intake));
-	part->has_room = intake->own.size_bytes + intake->others.size_bytes + (int64_t)part->size <=
-			 captures->options->max_bytes;
+	*size_bytes += intake->own.size_bytes + intake->others.size_bytes;
+	return NULL;
+}
+
+/* With the lock held. Unasked captures share their room, since any participant can open as many as there may be. */
+static struct error *find_room(struct captures *captures, struct capture_name name, const struct seat *seat,
+			       struct part_append *part)
+{
+	int64_t size_bytes = part->size;
+	TRY(add_size(captures, name, &size_bytes));
+	bool is_unasked = field_is(seat->capture, "kind", "unasked");
+	json_each_member(at, is_unasked ? json_object_get(captures->posted, name.project) : NULL) {
+		struct capture_name other = { name.project, json_object_iter_key(at) };
+		if (field_is(json_object_iter_value(at), "kind", "unasked") && strcmp(other.id, name.id))
+			TRY(add_size(captures, other, &size_bytes));
+	}
+	part->has_room = size_bytes <= captures->options->max_bytes;
 	return NULL;
 }
 
@@ -187,8 +201,9 @@ static struct error *count_part(struct captures *captures, struct capture_name n
 	if (!error && !part->is_known && !part->is_added)
 		error = error_new(ERROR_LIMIT,
 				  "the capture is at its limit of %" PRId64
-				  " bytes: capture less, or raise the server's --capture-size",
-				  captures->options->max_bytes);
+				  " bytes%s: capture less, or raise the server's --capture-size",
+				  captures->options->max_bytes,
+				  field_is(seat->capture, "kind", "unasked") ? ", which open unasked ones share" : "");
 	if (error)
 		return note_limit(captures, name, seat->capture, error);
 	struct intake *intake;
@@ -214,7 +229,7 @@ static struct error *append(struct captures *captures, struct capture_name name,
 {
 	CAPTURES_LOCK(captures);
 	TRY(find_file(captures, name, participant, process, seat));
-	TRY(find_room(captures, name, part));
+	TRY(find_room(captures, name, seat, part));
 	return count_part(captures, name, seat, part,
 			  capture_part_append(captures->context->data_dir, name.id, seat->file, part));
 }
@@ -226,7 +241,7 @@ static struct error *add_piece(struct captures *captures, struct capture_name na
 	TRY(find_file(captures, name, participant, process, seat));
 	{
 		CAPTURES_LOCK(captures);
-		TRY(find_room(captures, name, part));
+		TRY(find_room(captures, name, seat, part));
 	}
 	struct error *error = capture_piece_add(captures, name, seat->file, part);
 	CAPTURES_LOCK(captures);

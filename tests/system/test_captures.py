@@ -176,6 +176,16 @@ def test_an_empty_capture_fails_and_says_what_was_there(server, project, client,
     assert not os.listdir(tmp_path)
 
 
+def test_open_unasked_captures_share_their_room_and_leave_peoples_alone(tmp_path):
+    data = work(0, function=os.urandom(2000).hex())
+    with serving("server", "--data-dir", tmp_path, "--capture-size", len(data)) as server:
+        node = Participant(server, "n0")
+        first, second = (call(server, "POST", "participant/offer", {"key": key}) for key in "ab")
+        for capture, status in (first, 200), (second, 413), (begin(server, session=True), 200):
+            node.report(capture, process(0))
+            node.send(capture, 0, data, status)
+
+
 def test_a_waiting_poll_holds_no_worker_and_hears_of_an_order(server, project):
     nodes = [Participant(server, f"n{number}", project) for number in range(20)]
     idle = [node.orders() for node in nodes]
