@@ -82,6 +82,9 @@ bool columns_unpack_after(struct columns *columns, size_t count, struct cursor p
 		columns->expander = ZSTD_createDCtx();
 	if (in.failed || total >= EXPANDED_MAX_BYTES || !columns->expander)
 		return false;
+	/* Before any memory is taken for a size that may be damaged. */
+	if (total && ZSTD_getFrameContentSize(in.at, cursor_left(&in)) != total)
+		return false;
 	uint8_t *expanded = buffer_reserve(&columns->expanded, total);
 	if (past.at)
 		ZSTD_DCtx_refPrefix(columns->expander, past.at, cursor_left(&past));
