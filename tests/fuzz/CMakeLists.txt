@@ -16,7 +16,8 @@ target_compile_definitions(fuzz_test PRIVATE FOUND_FOLDER="${CMAKE_CURRENT_SOURC
 set(patterns base/*.c model/*.c formats/*.c analysis/*.c query/*.c unwind/*.c symbols/*.c runtimes/*.c runtimes/*/*.c
 	collect/gpu_*.c collect/host_*.c collect/inference_*.c collect/python_*.c collect/stack_weave.c collect/identity.c
 	collect/placement.c kube/*.c net/address.c capture/orders.c server/service_pyroscope*.c store/*block.c
-	store/callees.c store/columns.c store/dictionary_chunk.c store/gatherer.c store/source.c store/s3_xml.c store/clickhouse_*.c)
+	store/callees.c store/columns.c store/dictionary_chunk.c store/gatherer.c store/source.c store/s3_xml.c
+	store/clickhouse_*.c)
 list(TRANSFORM patterns PREPEND ${CMAKE_SOURCE_DIR}/src/)
 file(GLOB watched_sources CONFIGURE_DEPENDS ${patterns} libfuzzer/*.c)
 set(unreached assets otlp_sender otlp_headers capture_[a-z]* import remote confinement cubin_job cubin_lines index_job.*

@@ -47,8 +47,8 @@ bool fuzz_accepts(struct error *error)
 
 void fuzz_choose(struct bytes input, fuzz_target *const *targets, size_t count)
 {
-	if (input.size)
-		targets[*input.start % count]((struct bytes){ input.start + 1, input.size - 1 });
+	if (input.size && *input.start < count)
+		targets[*input.start]((struct bytes){ input.start + 1, input.size - 1 });
 }
 
 struct bytes fuzz_piece(struct cursor *in)

@@ -50,7 +50,7 @@ void fuzz_require_ok(struct error *error, const char *call);
 /* For a call that may refuse its input. Frees the error. */
 bool fuzz_accepts(struct error *error);
 
-/* For a target of several parsers: the first byte chooses which gets the rest. */
+/* For a target of several parsers: the first byte chooses which gets the rest. Add at the end only. */
 void fuzz_choose(struct bytes input, fuzz_target *const *targets, size_t count);
 /* A 16-bit size and that many bytes, or as many as are left. */
 struct bytes fuzz_piece(struct cursor *in);

@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "collect/gpu_source.h"
 #include "collect/host_source.h"
 #include "fuzz.h"
@@ -119,7 +120,9 @@ static void attach(struct rig *rig, int fd, uint8_t options, struct modules *mod
 {
 	if (options & IS_HOST) {
 		struct gpu_ring *ring;
-		REQUIRE_OK(gpu_ring_open(dup(fd), &ring));
+		/* Opened afresh, since a copy of the descriptor would not see the lock. */
+		CLEANUP(freep) char *path = text_format("/proc/self/fd/%d", fd);
+		REQUIRE_OK(gpu_ring_open(open(path, O_RDWR | O_CLOEXEC), &ring));
 		REQUIRE(gpu_ring_claim(ring, true, clock_monotonic_ns()));
 		rig->idle = idle_new(IDLE_WINDOW_WORK, 1000);
 		host_source_steer(&rig->host, (struct host_options){ 99, true });

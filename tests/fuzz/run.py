@@ -47,7 +47,7 @@ def start(name, scratch, flags, output):
             (folder / "seeds" / str(number)).write_bytes(as_bytes(seed))
         write_dictionary(name, folder / "words")
     (HOME / name / "corpus").mkdir(parents=True, exist_ok=True)
-    longest = max(4096, *(seed.stat().st_size for seed in (folder / "seeds").iterdir()))
+    longest = max(4096, *(seed.stat().st_size + 256 for seed in (folder / "seeds").iterdir()))
     command = [shutil.copy(BUILD / "tests/fuzz/fuzzer", scratch), *LIMITS, *flags, f"-max_len={longest}",
                f"-dict={folder}/words", f"-artifact_prefix={HOME / name}/", HOME / name / "corpus", folder / "seeds"]
     return subprocess.Popen(command, env=SANITIZERS | os.environ | {"KERNLIGHT_FUZZ": name}, stdout=output,

@@ -40,6 +40,7 @@ def store(folder):
     choices = bytes([25, 24]), bytes([]), bytes([]), bytes([25, 0])
     frames = varints(3, 3, 2), varints(0), varints(2, 2, 0, 49, 1), varints(0, 8)
     chunk = columns("main\0work\0", *runs, varints(1, 1, 2), *choices, *frames)
+    yield choice(3, *map(piece, ["a1b1c1", "a1b1c2", "", "d1b1c1e1", "a1b1", "", "a1b2c1"]))
     yield choice(0, [1], chunk, piece(varints(1, 1000, 3, 2, 2)), columns(varints(1, 1), varints(1, 2)))
     yield choice(1, piece(varints(1, 9)), varints(112, 1, 2, 3, 4, 7, 7, 27, 9))
     yield from (choice(2, answers) for answers in clickhouse_answers())

@@ -63,6 +63,48 @@ static void read_samples(struct bytes input)
 	read_block(&in, &dictionary, &history.sampled);
 }
 
+#define SAME_ITEMS(a, b) ((a).count == (b).count && !memcmp((a).items, (b).items, (a).count * sizeof(*(a).items)))
+
+/* Two bytes say what a frame is. */
+static uint32_t add_stack(struct dictionary *dictionary, struct bytes frames)
+{
+	uint32_t stack = 0;
+	for (struct cursor in = cursor_over(frames.start, frames.size); cursor_left(&in);) {
+		uint8_t name = cursor_u8(&in), rest = cursor_u8(&in);
+		struct frame frame = { (uint64_t)rest << (rest & 56), .line = rest & 4 ? -rest : rest,
+				       .kind = rest / 32 };
+		frame.name = dictionary_string(dictionary, (char[]){ (char)(name % 32), 0 });
+		frame.file = dictionary_string(dictionary, (char[]){ (char)(name / 32), 0 });
+		frame.build_id = rest % 2 ? frame.file : 0;
+		uint32_t id = dictionary_frame(dictionary, &frame);
+		stack = id ? dictionary_stack(dictionary, stack, id) : stack;
+	}
+	return stack;
+}
+
+/* Writer and reader each guess at nodes, and must agree. A piece is a stack, and an empty one ends a chunk. */
+static void write_and_read_chunks(struct bytes input)
+{
+	CLEANUP(chunk_history_release)
+	struct chunk_history writing = chunk_history_new(), reading = chunk_history_new();
+	CLEANUP(dictionary_release) struct dictionary written, read;
+	CLEANUP(map_release) struct map sampled = { 0 };
+	dictionary_init(&written);
+	dictionary_init(&read);
+	for (struct cursor in = cursor_over(input.start, input.size); cursor_left(&in);) {
+		CLEANUP(buffer_release) struct buffer chunk = { 0 };
+		for (struct bytes frames; (frames = fuzz_piece(&in)).size;) {
+			uint32_t stack = add_stack(&written, frames);
+			if (stack && !map_put(&sampled, stack)->number++)
+				vec_push(&writing.sampled, stack);
+		}
+		dictionary_chunk_write(&written, &writing, &columns, &chunk);
+		REQUIRE(!chunk.size || dictionary_chunk_read(&read, &reading, &columns, chunk.bytes, chunk.size));
+	}
+	REQUIRE(SAME_ITEMS(read.strings, written.strings) && SAME_ITEMS(read.frames, written.frames));
+	REQUIRE(SAME_ITEMS(read.stacks, written.stacks) && SAME_ITEMS(reading.sampled, writing.sampled));
+}
+
 static void read_points(struct bytes input)
 {
 	struct cursor in = cursor_over(input.start, input.size);
@@ -125,6 +167,8 @@ static void ask_clickhouse(struct bytes input)
 
 void fuzz_store(struct bytes input)
 {
-	static fuzz_target *const targets[] = { read_samples, read_points, ask_clickhouse };
+	static fuzz_target *const targets[] = { read_samples, read_points, ask_clickhouse, write_and_read_chunks };
 	fuzz_choose(input, targets, COUNT_OF(targets));
+	/* The frames are honest, so only a size that none of them has could take so much. */
+	REQUIRE(columns.expanded.capacity < 16u << 20);
 }
