@@ -221,6 +221,20 @@ static void a_long_range_reads_its_roll_ups_and_not_the_detail(void **state)
 	assert_int_equal(profile->total, 4 * 7);
 }
 
+static void points_that_are_alone_in_their_minutes_still_reach_their_hour(void **state)
+{
+	struct fixture *fixture = *state;
+	CLEANUP(batch_freep) struct batch *batch = batch_new();
+	batch->start_ns = batch->end_ns = START_NS;
+	for (int64_t i = 0; i < 3; i++)
+		batch_add_point(batch, "watts", 0, START_NS + i * 300 * SECOND_NS, 5);
+	assert_ok(fixture->store->calls->add_batch(fixture->store, batch, &(bool){ false }));
+	for (int twice = 0; twice < 2; twice++)
+		assert_ok(store_tend(fixture->owner, clock_wall_ns() + 4 * DAY_NS));
+	assert_int_equal(ask_database(fixture, "SELECT count(*) FROM samples WHERE level = 1"), 1);
+	assert_int_equal(ask_database(fixture, "SELECT count(*) FROM samples WHERE level NOT IN (1, 2)"), 0);
+}
+
 /* Names that do not compress, so that each call adds about 100 KB. */
 static void add_bulky_batch(struct source *source, int64_t time_ns)
 {
@@ -386,6 +400,7 @@ int main(void)
 		STORE_TEST(too_many_stacks_start_a_new_generation_and_the_rarest_are_folded),
 		STORE_TEST(answers_stay_exact_through_roll_ups_late_batches_and_the_loss_of_detail),
 		STORE_TEST(a_long_range_reads_its_roll_ups_and_not_the_detail),
+		STORE_TEST(points_that_are_alone_in_their_minutes_still_reach_their_hour),
 		STORE_TEST(a_limit_on_size_drops_the_oldest_of_any_project_and_gives_the_space_back),
 		STORE_TEST(projects_share_neither_ids_nor_types_nor_names),
 		STORE_TEST(a_migration_is_whole_or_not_at_all),
