@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "formats/any_file.h"
 #include "formats/json.h"
+#include "formats/json_fields.h"
 #include "formats/otlp.h"
 #include "fuzz.h"
 #include "model/batch_format.h"
@@ -155,22 +156,33 @@ static void ask_why(struct query *query)
 	fuzz_require_json(reply);
 }
 
+/* Returns the reply, or NULL. */
+static json_t *tabulate(struct query *query, metric_answerer *ask, struct metric_question question,
+			reply_tabulator *write)
+{
+	CLEANUP(buffer_release) struct buffer text = { 0 };
+	json_t *reply;
+	question.points = 3;
+	if (!fuzz_accepts(ask(query, &question, &reply)))
+		return NULL;
+	write(reply, json_object_size(reply) % 2, &text);
+	fuzz_require_json(json_incref(reply));
+	return reply;
+}
+
 static void ask_metrics(struct query *query)
 {
-	metric_answerer *const answerers[] = { query_metrics, query_series, query_gpus, query_report };
-	reply_tabulator *const tabulators[] = { metrics_tabulate, series_tabulate, gpus_tabulate, report_tabulate };
-	CLEANUP(buffer_release) struct buffer text = { 0 };
-	json_auto_t *listed = NULL;
-	for (size_t i = 0; i < COUNT_OF(answerers); i++) {
-		const json_t *first = json_array_get(json_object_get(listed, "metrics"), 0);
-		struct metric_question question = { json_string_value(json_object_get(first, "name")), .points = 3 };
-		json_t *reply;
-		if (!fuzz_accepts(answerers[i](query, &question, &reply)))
-			continue;
-		tabulators[i](reply, i % 2, &text);
-		listed = listed ?: json_incref(reply);
-		fuzz_require_json(reply);
+	static const char *const stats[] = { NULL, "min", "max", "sum", "mean", "count", "p99" };
+	json_auto_t *listed = tabulate(query, query_metrics, (struct metric_question){ 0 }, metrics_tabulate);
+	const json_t *metrics = json_object_get(listed, "metrics");
+	size_t count = json_array_size(metrics);
+	for (size_t i = 0; count && i < COUNT_OF(stats); i++) {
+		const char *name = field_text(json_array_get(metrics, i % 2 ? 0 : count - 1), "name");
+		struct metric_question question = { name, i % 3 ? NULL : "engine", stats[i] };
+		json_decref(tabulate(query, query_series, question, series_tabulate));
 	}
+	json_decref(tabulate(query, query_gpus, (struct metric_question){ 0 }, gpus_tabulate));
+	json_decref(tabulate(query, query_report, (struct metric_question){ 0 }, report_tabulate));
 }
 
 static void compare_types(struct query *query)

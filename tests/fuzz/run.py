@@ -87,9 +87,9 @@ def print_unreached(name, scratch):
     with tempfile.TemporaryFile("w+", errors="replace") as output:
         start(name, scratch, ["-runs=0", "-print_coverage=1"], output).wait()
         output.seek(0)
-        functions = re.findall(r"^(UN)?COVERED_FUNC:.* (\S+) \S*?/(src/\S+\.c):", output.read(), re.MULTILINE)
-    for file in sorted({file for is_missed, _, file in functions if not is_missed}):
-        missed = [function for is_missed, function, its_file in functions if is_missed and its_file == file]
+        functions = re.findall(r"COVERED_FUNC:.* edges: (\d+)/\d+ (\S+) \S*?/(src/\S+\.c):", output.read())
+    for file in sorted({file for edges, _, file in functions if int(edges)}):
+        missed = [function for edges, function, its_file in functions if its_file == file and not int(edges)]
         print(f"{name}: {file}: {' '.join(missed) or 'all reached'}")
 
 

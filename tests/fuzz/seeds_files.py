@@ -102,6 +102,8 @@ def batch(folder):
         hung[0] | {"samples": [each for batch in hung for each in batch["samples"]], "end_ms": hung[-1]["end_ms"]},
         recordings.batch(*metric_scenes.traced("a", 0, gpu="0"), points=metric_scenes.moment(metric_scenes.SECONDS)),
         metric_scenes.every_metric(),
+        recordings.batch(points=[*metric_scenes.device(recordings.START_MS, "0", 1, 300),
+                                 *metric_scenes.latencies(recordings.START_MS, "vllm", 5, {"2": 3, "+Inf": 3})]),
         {"trace": json.dumps(traces.pytorch_trace())},
     ]
     return map(expanded, made)
