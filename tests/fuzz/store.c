@@ -1,9 +1,9 @@
 /* What the stores read back: the blocks and dictionaries of SQLite's, and ClickHouse's answers. */
 #include <string.h>
 
-#include "base/text.h"
 #include "formats/format.h"
 #include "fuzz.h"
+#include "store/clickhouse_link.h"
 #include "store/clickhouse_schema.h"
 #include "store/dictionary_chunk.h"
 #include "store/gatherer.h"
@@ -119,50 +119,40 @@ static void read_points(struct bytes input)
 	point_block_write(&rows, &block);
 }
 
-/* Each query is answered with the next piece. */
-struct clickhouse {
-	struct cursor answers;
-};
+/* Each query is answered with the next piece, and none is sent. */
+static struct cursor answers;
 
 // NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names
 __typeof__(clickhouse_migrate) __wrap_clickhouse_migrate;
-__typeof__(clickhouse_local_table) __wrap_clickhouse_local_table;
-__typeof__(clickhouse_select) __wrap_clickhouse_select;
-__typeof__(clickhouse_number) __wrap_clickhouse_number;
+__typeof__(clickhouse_link_post) __wrap_clickhouse_link_post;
 
 struct error *__wrap_clickhouse_migrate(struct clickhouse *clickhouse, const struct clickhouse_schema *schema)
 {
 	return NULL;
 }
 
-char *__wrap_clickhouse_local_table(const struct clickhouse *clickhouse, const char *table)
+struct error *__wrap_clickhouse_link_post(struct clickhouse_link *link, struct link_request request,
+					  struct buffer *reply, struct link_outcome *outcome)
 {
-	return text_copy(table);
-}
-
-struct error *__wrap_clickhouse_select(struct clickhouse *clickhouse, int64_t timeout_ns, struct buffer *rows,
-				       const char *format, ...)
-{
-	struct bytes answer = fuzz_piece(&clickhouse->answers);
-	buffer_release(rows);
-	*rows = (struct buffer){ memory_copy(answer.start, answer.size), answer.size, answer.size };
-	return NULL;
-}
-
-struct error *__wrap_clickhouse_number(struct clickhouse *clickhouse, uint64_t *number, const char *format, ...)
-{
-	*number = 1;
+	struct bytes answer = fuzz_piece(&answers);
+	buffer_release(reply);
+	if (answer.size)
+		*reply = (struct buffer){ memory_copy(answer.start, answer.size), answer.size, answer.size };
+	*outcome = (struct link_outcome){ 0 };
 	return NULL;
 }
 // NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 
 static void ask_clickhouse(struct bytes input)
 {
-	struct clickhouse clickhouse = { cursor_over(input.start, input.size) };
+	static struct clickhouse *clickhouse;
+	if (!clickhouse)
+		REQUIRE_OK(clickhouse_open(&(struct clickhouse_options){ "clickhouse://127.0.0.1:1/d" }, &clickhouse));
 	CLEANUP(store_freep) struct store *store = NULL;
-	REQUIRE_OK(store_open_clickhouse(&clickhouse, &STORE_DEFAULT_OPTIONS, &store));
+	REQUIRE_OK(store_open_clickhouse(clickhouse, &STORE_DEFAULT_OPTIONS, &store));
 	CLEANUP(source_freep) struct source *source = store_project(store, PROJECT_DEFAULT);
-	fuzz_ask(source, cursor_u8(&clickhouse.answers));
+	answers = cursor_over(input.start, input.size);
+	fuzz_ask(source, cursor_u8(&answers));
 }
 
 void fuzz_store(struct bytes input)
