@@ -18,7 +18,8 @@
 #define PART_TIMEOUT_NS (30 * SECOND_NS)
 #define REPLY_MAX_BYTES (64u << 10)
 #define PACKED_PIECE_BYTES (128u << 10)
-#define COMPRESSION_LEVEL 1
+/* A file is sent once in a fleet, by a node that has other work. Level 1 takes half as long again to save a sixth. */
+#define COMPRESSION_LEVEL (-1)
 
 struct symbol_sender symbol_sender_for(const struct debug_file *file)
 {

@@ -10,7 +10,8 @@
 #define COMMAND_MAX_BYTES (256u << 10)
 /* A process that is no server may yet exec one. It is looked at ever less often, down to this. */
 #define LONGEST_PAUSE_NS (60 * SECOND_NS)
-/* How much more often one is looked at that is a server, and does not listen yet. */
+/* The pause is this many times its age, or one such part of it for a server that does not listen yet. */
+#define PATIENCE 4
 #define EAGERNESS 16
 
 /* What the finder remembers of a process. */
@@ -87,7 +88,7 @@ static void look_at(struct inference_source *source, pid_t pid, struct sighting 
 	CLEANUP(error_freep) struct error *error = command.engine ? follow(source, pid, &command) : NULL;
 	bool is_coming = error && error->kind == ERROR_NOT_FOUND;
 	int64_t age_ns = now_ns - sighting->first_ns;
-	sighting->next_ns = now_ns + MIN(is_coming ? age_ns / EAGERNESS : age_ns, LONGEST_PAUSE_NS);
+	sighting->next_ns = now_ns + MIN(is_coming ? age_ns / EAGERNESS : age_ns * PATIENCE, LONGEST_PAUSE_NS);
 	if (is_coming && !sighting->is_announced)
 		log_info("process %d is %s, and is read once it listens on port %d%s", pid, command.engine,
 			 command.port,

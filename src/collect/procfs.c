@@ -8,6 +8,8 @@
 #include "base/text.h"
 
 #define SMALL_FILE_MAX_BYTES 65536
+/* Left alone, stdio asks /proc for 1 KiB at a time. */
+#define MAPS_AT_ONCE_BYTES 16384
 #define MOUNTS_MAX_BYTES (256 << 10)
 #define ENVIRONMENT_MAX_BYTES (1 << 20)
 #define HOST_PID_NAMESPACE 0xeffffffcu /* the kernel's PROC_PID_INIT_INO */
@@ -43,17 +45,12 @@ static bool read_small_file(pid_t pid, const char *name, struct buffer *out)
 	return !error;
 }
 
-/* The kernel escapes line ends in a process's name here, so a field cannot be forged. */
-static pid_t status_field(pid_t pid, const char *heading)
-{
-	CLEANUP(buffer_release) struct buffer status = { 0 };
-	const char *field = read_small_file(pid, "status", &status) ? strstr(buffer_text(&status), heading) : NULL;
-	return field ? strtol(field + strlen(heading), NULL, 10) : 0;
-}
-
+/* "42 (any name) S 41 …", which costs the kernel half of what `status` does. */
 pid_t procfs_parent(pid_t pid)
 {
-	return status_field(pid, "\nPPid:");
+	CLEANUP(buffer_release) struct buffer line = { 0 };
+	const char *rest = read_small_file(pid, "stat", &line) ? strrchr(buffer_text(&line), ')') : NULL;
+	return rest && strlen(rest) > strlen(") S ") ? strtol(rest + strlen(") S "), NULL, 10) : 0;
 }
 
 void procfs_name(pid_t pid, char name[PROCFS_NAME_BYTES])
@@ -63,19 +60,23 @@ void procfs_name(pid_t pid, char name[PROCFS_NAME_BYTES])
 	snprintf(name, PROCFS_NAME_BYTES, "%.*s", size, buffer_text(&line));
 }
 
+/* The kernel escapes line ends in a process's name here, so a field cannot be forged. */
 pid_t procfs_thread_group(pid_t tid)
 {
-	return status_field(tid, "\nTgid:");
+	const char *heading = "\nTgid:";
+	CLEANUP(buffer_release) struct buffer status = { 0 };
+	const char *field = read_small_file(tid, "status", &status) ? strstr(buffer_text(&status), heading) : NULL;
+	return field ? strtol(field + strlen(heading), NULL, 10) : 0;
 }
 
 /* "7f00-7f80 r-xp 00028000 fe:00 1234    /usr/lib/libc.so.6" */
 static void add_line(char *line, struct address_space *space)
 {
-	char *at;
-	uint64_t start = strtoull(line, &at, 16), end = strtoull(at + 1, &at, 16);
-	if (strlen(at) < sizeof(" r-xp") || at[3] != 'x')
+	char *at, *access = strchrnul(line, ' ');
+	if (strlen(access) < sizeof(" r-xp") || access[3] != 'x')
 		return;
-	uint64_t offset = strtoull(at + 5, &at, 16);
+	uint64_t start = strtoull(line, &at, 16), end = strtoull(at + 1, NULL, 16);
+	uint64_t offset = strtoull(access + 5, &at, 16);
 	if (!*at || !(at = strchr(at + 1, ' ')))
 		return;
 	uint64_t inode = strtoull(at, &at, 10);
@@ -85,9 +86,11 @@ static void add_line(char *line, struct address_space *space)
 
 static bool read_thread_maps(pid_t tid, struct address_space *space)
 {
-	char path[32];
+	char path[32], room[MAPS_AT_ONCE_BYTES];
 	snprintf(path, sizeof(path), "/proc/%d/maps", tid);
 	CLEANUP(fclosep) FILE *file = fopen(path, "re");
+	if (file)
+		setvbuf(file, room, _IOFBF, sizeof(room));
 	CLEANUP(freep) char *line = NULL;
 	for (size_t capacity = 0; file && getline(&line, &capacity, file) > 0;)
 		add_line(line, space);

@@ -56,11 +56,6 @@ UNWIND_INLINE bool unwind_find_rule(struct unwind_memory *memory, const struct u
 	return learn_rule(memory->copy, unwind_address(state), rule);
 }
 
-static bool read_code(void *elf, uint64_t address, void *out, size_t size)
-{
-	return elf_read_at(elf, address, out, size);
-}
-
 UNWIND_INLINE enum call_kind unwind_call_before(struct unwind_memory *memory, uint64_t pc, bool *reaches_undescribed)
 {
 	const struct stack_copy *copy = memory->copy;
@@ -68,12 +63,7 @@ UNWIND_INLINE enum call_kind unwind_call_before(struct unwind_memory *memory, ui
 	struct module *module = mapping ? process_module(copy->processes, copy->process, mapping) : NULL;
 	if (!module || !module->has_elf)
 		return CALL_NONE;
-	uint64_t target;
-	enum call_kind kind = call_site_before(read_code, &module->elf, mapping_elf_address(mapping, pc), &target);
-	*reaches_undescribed =
-		kind == CALL_ANYWHERE ||
-		(kind == CALL_DIRECT && unwind_tables_rule(copy->tables, module, target).kind == RULE_NONE);
-	return kind;
+	return unwind_tables_call_before(copy->tables, module, mapping_elf_address(mapping, pc), reaches_undescribed);
 }
 
 static enum step_result step_runtime(struct unwind_memory *memory, const struct unwind_rule *rule,

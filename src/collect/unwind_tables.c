@@ -200,7 +200,7 @@ static struct unwind_rule rule_from_file(struct module *module, uint64_t address
 	return rule;
 }
 
-struct unwind_rule unwind_tables_rule(struct unwind_tables *tables, struct module *module, uint64_t address)
+static struct unwind_rule search(struct unwind_tables *tables, struct module *module, uint64_t address)
 {
 	struct code_range extent = code_extent(module);
 	if (address < extent.start || address >= extent.end)
@@ -213,6 +213,44 @@ struct unwind_rule unwind_tables_rule(struct unwind_tables *tables, struct modul
 		return rule_from_file(module, address);
 	const struct table_row *block = tables->memory.rows + slot->first_row / BLOCK_ROWS * BLOCK_ROWS;
 	return tables->memory.rules[table_find_rule(block, slot->first_row, slot->row_count, address % CHUNK_BYTES)];
+}
+
+static struct recent_address *recent_at(struct unwind_tables *tables, struct module *module, uint64_t address)
+{
+	struct recent_address *recent = &tables->recent[(address * 0x9e3779b97f4a7c15 >> 32) % COUNT_OF(tables->recent)];
+	if (recent->address != address || recent->serial != module->serial)
+		*recent = (struct recent_address){ address, module->serial };
+	return recent;
+}
+
+struct unwind_rule unwind_tables_rule(struct unwind_tables *tables, struct module *module, uint64_t address)
+{
+	struct recent_address *recent = recent_at(tables, module, address);
+	if (!recent->has_rule)
+		recent->rule = search(tables, module, address);
+	recent->has_rule = true;
+	return recent->rule;
+}
+
+static bool read_code(void *elf, uint64_t address, void *out, size_t size)
+{
+	return elf_read_at(elf, address, out, size);
+}
+
+enum call_kind unwind_tables_call_before(struct unwind_tables *tables, struct module *module, uint64_t address,
+					 bool *reaches_undescribed)
+{
+	/* Where the caller's rule is kept too. */
+	struct recent_address *recent = recent_at(tables, module, address - 1);
+	if (!recent->has_call) {
+		uint64_t target;
+		enum call_kind kind = call_site_before(read_code, &module->elf, address, &target);
+		recent->call = kind;
+		recent->reaches_undescribed = kind == CALL_ANYWHERE || (kind == CALL_DIRECT && search(tables, module, target).kind == RULE_NONE);
+		recent->has_call = true;
+	}
+	*reaches_undescribed = recent->reaches_undescribed;
+	return recent->call;
 }
 
 bool unwind_tables_place(struct unwind_tables *tables, const struct mapping *mapping, struct process_mapping *placed)
