@@ -106,6 +106,7 @@ void stack_copy_finish(const struct stack_copy *copy, const struct sample_record
 	walk.runtime = record->resume_walk;
 	memcpy(walk.words, stack->words, resume_frame * sizeof(*walk.words));
 	memcpy(ours.frames, stack->frames, resume_frame * sizeof(*ours.frames));
+	target_forget_blocks(&copy->processes->runtimes.cache);
 	search_walk(&walk.memory, *resume, &ours);
 	if (ours.end == WALK_BROKEN && (ours.was_searched || ours.count < stack->count))
 		return;

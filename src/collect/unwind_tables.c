@@ -137,13 +137,10 @@ static void build_rows(struct chunk_builder *builder, struct elf_frames *frames)
 	const struct eh_frame *frame = &frames->frame;
 	uint64_t read_bytes = 0;
 	for (uint32_t position = elf_frames_search(frames, builder->chunk.start); position < frame->count; position++) {
-		struct code_range function;
-		uint64_t entry;
+		uint64_t start, entry;
 		if (++builder->visits >= CHUNK_MAX_VISITS || read_bytes > 4 * EH_FRAME_MAX_ENTRY_BYTES)
 			break;
-		if (!eh_frame_function(frame, position, &function, &entry))
-			continue;
-		if (function.start >= builder->chunk.end)
+		if (!eh_frame_listed(frame, position, &start, &entry) || start >= builder->chunk.end)
 			break;
 		read_bytes += eh_frame_visit(frame, entry, cover_described, builder);
 	}

@@ -23,7 +23,7 @@ UNWIND_INLINE bool unwind_is_code(struct unwind_memory *memory, uint64_t address
 
 UNWIND_INLINE bool runtime_read(struct unwind_memory *memory, uint64_t address, void *out, uint32_t size)
 {
-	return target_read(memory->target, address, out, size);
+	return target_peek(memory->target, address, out, size);
 }
 
 UNWIND_INLINE void runtime_announce(struct unwind_memory *memory __attribute__((unused)),

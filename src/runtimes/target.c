@@ -30,6 +30,34 @@ bool target_read(struct target *target, uint64_t address, void *out, size_t size
 	return address && address <= INT64_MAX && file_read_at(memory_fd(target), out, size, address);
 }
 
+static const uint8_t *find_block(struct target *target, uint64_t address)
+{
+	struct target_cache *cache = target->cache;
+	struct target_block *block = &cache->blocks[(address * 0x9e3779b97f4a7c15 >> 32) % TARGET_BLOCKS];
+	if (block->address != address || block->seed != target->seed || block->moment != cache->moment) {
+		block->address = target_read(target, address, block->bytes, sizeof(block->bytes)) ? address : 0;
+		block->seed = target->seed;
+		block->moment = cache->moment;
+	}
+	return block->address ? block->bytes : NULL;
+}
+
+bool target_peek(struct target *target, uint64_t address, void *out, size_t size)
+{
+	size_t offset = address % TARGET_BLOCK_BYTES;
+	if (size > TARGET_BLOCK_BYTES - offset)
+		return target_read(target, address, out, size);
+	const uint8_t *block = find_block(target, address - offset);
+	if (block)
+		memcpy(out, block + offset, size);
+	return block;
+}
+
+void target_forget_blocks(struct target_cache *cache)
+{
+	cache->moment++;
+}
+
 uint64_t target_read_word(struct target *target, uint64_t address)
 {
 	uint64_t word;
@@ -98,7 +126,9 @@ void target_cache_trim(struct target_cache *cache)
 	free_all(&cache->older);
 	map_each(entry, &cache->recent)
 		free_chain(TAKE(((struct item *)entry->value.pointer)->replaced));
-	*cache = (struct target_cache){ .older = cache->recent, .indexed_entries = cache->indexed_entries };
+	cache->older = cache->recent;
+	cache->recent = (struct map){ 0 };
+	cache->recent_bytes = 0;
 }
 
 void target_cache_release(struct target_cache *cache)

@@ -8,11 +8,20 @@
 #define TARGET_CACHE_MAX_BYTES (16u << 20)
 #define TARGET_CACHE_ITEM_MAX_BYTES (1u << 20)
 
+#define TARGET_BLOCK_BYTES 512
+#define TARGET_BLOCKS 128
+
 /* One for all processes, so that the bound is too. A zeroed one is empty. */
 struct target_cache {
 	struct map recent, older; /* an item moves to `recent` when it is used */
 	size_t recent_bytes;
 	size_t indexed_entries; /* that the perf maps of all processes hold, which share a bound too */
+	/* For target_peek(). A block is valid for the seed that it was read with, until `moment` moves on. */
+	uint64_t moment;
+	struct target_block {
+		uint64_t address, seed, moment;
+		uint8_t bytes[TARGET_BLOCK_BYTES];
+	} blocks[TARGET_BLOCKS];
 };
 
 struct target {
@@ -25,6 +34,9 @@ struct target {
 
 /* False unless all of it can be read, as when the process has ended or runs another program. */
 bool target_read(struct target *target, uint64_t address, void *out, size_t size);
+/* The same in fewer system calls: what has been read since target_forget_blocks() may be given again. */
+bool target_peek(struct target *target, uint64_t address, void *out, size_t size);
+void target_forget_blocks(struct target_cache *cache);
 /* 0 if it cannot be read. */
 uint64_t target_read_word(struct target *target, uint64_t address);
 /* A string that ends in NUL, cut to fit. "" if it cannot be read. */

@@ -162,13 +162,20 @@ uint32_t eh_frame_search(const struct eh_frame *frame, uint64_t address)
 	return low;
 }
 
-bool eh_frame_function(const struct eh_frame *frame, uint32_t position, struct code_range *range, uint64_t *entry)
+bool eh_frame_listed(const struct eh_frame *frame, uint32_t position, uint64_t *start, uint64_t *entry)
 {
 	struct eh_frame_row row;
 	if (!read_row(frame, position, &row))
 		return false;
+	*start = frame->base + row.function;
 	*entry = frame->base + row.entry;
-	return read_range(frame, *entry, range);
+	return true;
+}
+
+bool eh_frame_function(const struct eh_frame *frame, uint32_t position, struct code_range *range, uint64_t *entry)
+{
+	uint64_t start;
+	return eh_frame_listed(frame, position, &start, entry) && read_range(frame, *entry, range);
 }
 
 size_t eh_frame_visit(const struct eh_frame *frame, uint64_t entry, eh_frame_visitor *visit, void *context)

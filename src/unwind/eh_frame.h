@@ -39,6 +39,8 @@ struct code_range {
 bool eh_frame_open(struct eh_frame *frame, uint64_t header);
 /* The position in the table of the last function that starts at or before `address`; 0 if there is none. */
 uint32_t eh_frame_search(const struct eh_frame *frame, uint64_t address);
+/* What the table alone says at a position: where the function starts, and the address of its entry. */
+bool eh_frame_listed(const struct eh_frame *frame, uint32_t position, uint64_t *start, uint64_t *entry);
 /* The function at a position, and the address of its entry. */
 bool eh_frame_function(const struct eh_frame *frame, uint32_t position, struct code_range *range, uint64_t *entry);
 

@@ -156,7 +156,7 @@ static bool describe(struct runtime_instance *instance)
 		vm->target = &instance->target;
 		vm->version = image->version;
 	}
-	java_forget_blocks(vm);
+	target_forget_blocks(vm->target->cache);
 	if (!instance->is_ready && (!read_fields(vm, instance, image) || (vm->is_understood && !lay_out(vm))))
 		return false;
 	memcpy(&instance->layout, &vm->layout, sizeof(vm->layout));
@@ -179,7 +179,7 @@ static bool name_frame(struct runtime_instance *instance, const struct runtime_f
 	struct java_vm *vm = instance->state;
 	const struct java_frame *frame = (const struct java_frame *)&located->words;
 	if (located->is_leaf)
-		java_forget_blocks(vm);
+		target_forget_blocks(vm->target->cache);
 	switch (frame->kind) {
 	case JAVA_INTERPRETED:
 		name_interpreted(vm, frame, names);

@@ -1,7 +1,5 @@
 #include "runtimes/java/vm.h"
 
-#include <string.h>
-
 #include "base/clock.h"
 #include "runtimes/java/step_lookups.h"
 
@@ -10,31 +8,9 @@
 #define MAX_UNITS 65536
 #define UNIT_EVERY_NS (200 * 1000)
 
-void java_forget_blocks(struct java_vm *vm)
-{
-	memset(vm->block_addresses, 0, sizeof(vm->block_addresses));
-}
-
-static const uint8_t *find_block(struct java_vm *vm, uint64_t address)
-{
-	for (size_t i = 0; address && i < JAVA_BLOCKS; i++)
-		if (vm->block_addresses[i] == address)
-			return vm->blocks[i];
-	size_t oldest = vm->next_block++ % JAVA_BLOCKS;
-	bool was_read = target_read(vm->target, address, vm->blocks[oldest], JAVA_BLOCK_BYTES);
-	vm->block_addresses[oldest] = was_read ? address : 0;
-	return was_read ? vm->blocks[oldest] : NULL;
-}
-
 bool java_copy(struct java_vm *vm, uint64_t address, void *out, size_t size)
 {
-	size_t offset = address % JAVA_BLOCK_BYTES;
-	if (size > JAVA_BLOCK_BYTES - offset)
-		return target_read(vm->target, address, out, size);
-	const uint8_t *block = find_block(vm, address - offset);
-	if (block)
-		memcpy(out, block + offset, size);
-	return block;
+	return target_peek(vm->target, address, out, size);
 }
 
 uint64_t java_field(struct java_vm *vm, uint64_t address, uint32_t size)

@@ -6,8 +6,6 @@
 #include "runtimes/runtime.h"
 #include "unwind/cursor.h"
 
-#define JAVA_BLOCK_BYTES 512
-#define JAVA_BLOCKS 32
 
 struct java_vm {
 	struct target *target;
@@ -16,10 +14,6 @@ struct java_vm {
 	struct java_layout layout;
 	uint64_t first_stub;		 /* in the list that names them; 0 if the library is stripped of it */
 	int64_t allowance, allowance_ns; /* what java_may_read() has left, and since when */
-	/* Fields lie close together, and each read from the process is a system call. */
-	uint64_t block_addresses[JAVA_BLOCKS];
-	uint8_t blocks[JAVA_BLOCKS][JAVA_BLOCK_BYTES];
-	size_t next_block;
 	/* For java.c alone. */
 	int attempts;
 	bool has_started, is_understood;
@@ -46,11 +40,10 @@ static inline uint64_t java_key(enum java_item item, uint64_t hash)
 	return hash << 3 | item;
 }
 
-/* As target_read(), but what it has read since java_forget_blocks() may be given again. */
+/* As target_peek(). */
 bool java_copy(struct java_vm *vm, uint64_t address, void *out, size_t size);
 /* A field of up to 8 bytes, by java_copy(). 0 if it cannot be read. */
 uint64_t java_field(struct java_vm *vm, uint64_t address, uint32_t size);
-void java_forget_blocks(struct java_vm *vm);
 
 /*
  * Asked before each piece of work that the cache did not spare, with the bytes that it goes through. It bounds what a

@@ -63,7 +63,7 @@ static void offer(struct vm_fields *fields, const char *name, uint64_t value)
 {
 	for (size_t i = 0; i < COUNT_OF(wanted); i++)
 		for (size_t n = 0; n < COUNT_OF(wanted[i].names) && wanted[i].names[n]; n++)
-			if (!strcmp(wanted[i].names[n], name))
+			if (*wanted[i].names[n] == *name && !strcmp(wanted[i].names[n], name))
 				*place_of(fields, &wanted[i]) = value;
 }
 
@@ -79,14 +79,22 @@ static uint64_t entry_word(const struct entry *entry, uint64_t offset)
 	return word;
 }
 
+/* Only the last name of a mapping can be too near its end for the first way. */
+static void read_name(struct target *target, uint64_t address, char name[MAX_NAME_BYTES])
+{
+	if (!target_peek(target, address, name, MAX_NAME_BYTES - 1))
+		target_read_text(target, address, name, MAX_NAME_BYTES);
+	name[MAX_NAME_BYTES - 1] = 0;
+}
+
 /* False at the end of the table, where the name is NULL. */
 static bool read_entry(struct target *target, uint64_t address, uint64_t stride, uint64_t name_offset,
 		       struct entry *entry, char name[MAX_NAME_BYTES])
 {
 	*entry = (struct entry){ 0 };
-	if (stride > MAX_ENTRY_BYTES || !target_read(target, address, entry, stride))
+	if (stride > MAX_ENTRY_BYTES || !target_peek(target, address, entry, stride))
 		return false;
-	target_read_text(target, entry_word(entry, name_offset), name, MAX_NAME_BYTES);
+	read_name(target, entry_word(entry, name_offset), name);
 	return *name;
 }
 
@@ -94,6 +102,7 @@ enum vm_reading vm_fields_read(struct target *target, const struct vm_exports *e
 			       struct vm_fields *fields)
 {
 	uint64_t of[VM_EXPORT_COUNT];
+	target_forget_blocks(target->cache);
 	for (size_t i = 0; i < VM_EXPORT_COUNT; i++)
 		of[i] = target_read_word(target, bias + exports->addresses[i]);
 	memset(fields, 0xff, sizeof(*fields));
@@ -104,7 +113,7 @@ enum vm_reading vm_fields_read(struct target *target, const struct vm_exports *e
 	for (; count < MAX_ENTRIES && read_entry(target, of[FIELDS] + count * of[FIELD_STRIDE], of[FIELD_STRIDE],
 						 of[FIELD_TYPE], &entry, type);
 	     count++) {
-		target_read_text(target, entry_word(&entry, of[FIELD_NAME]), field, sizeof(field));
+		read_name(target, entry_word(&entry, of[FIELD_NAME]), field);
 		snprintf(name, sizeof(name), "%s::%s", type, field);
 		bool is_static = (uint32_t)entry_word(&entry, of[FIELD_IS_STATIC]);
 		offer(fields, name, entry_word(&entry, of[is_static ? FIELD_ADDRESS : FIELD_OFFSET]));

@@ -124,19 +124,23 @@ const struct v8_names *v8_function_names(struct v8_heap *heap, const struct v8_f
 	return names;
 }
 
+static uint16_t ends_line(const uint16_t *unit)
+{
+	return (unit[0] == '\n') | ((unit[0] == '\r') & (unit[1] != '\n')) | ((unit[0] | 1) == 0x2029);
+}
+
 /* Adds the lines that end in this part of a block. The character after it tells "\r" from "\r\n". */
 static bool count_lines(struct v8_heap *heap, const struct v8_object *source, uint32_t first, uint32_t count,
 			uint32_t *lines)
 {
-	uint16_t units[BLOCK_CHARACTERS + 1];
-	units[count] = 0;
+	uint16_t units[BLOCK_CHARACTERS + 1] = { 0 };
 	if (!v8_read_characters(heap, source, first, MIN(count + 1, v8_string_length(source) - first), units))
 		return false;
-	uint32_t found = 0;
-	for (uint32_t i = 0; i < count; i++)
-		found +=
-			(units[i] == '\n') | ((units[i] == '\r') & (units[i + 1] != '\n')) | ((units[i] | 1) == 0x2029);
-	*lines += found;
+	/* A loop of a fixed length is one that the compiler vectorises. */
+	uint16_t found = 0;
+	for (uint32_t i = 0; i < BLOCK_CHARACTERS; i++)
+		found += ends_line(&units[i]);
+	*lines += found - (count < BLOCK_CHARACTERS && ends_line(&units[count]));
 	return true;
 }
 

@@ -151,6 +151,13 @@ static bool read_flat(struct v8_heap *heap, const struct v8_object *string, uint
 		return v8_read(heap, start + first * sizeof(*out), out, count * sizeof(*out));
 	if (!v8_read(heap, start + first, out, count))
 		return false;
+	/* From the end, in place, and sixteen at a time so that the compiler vectorises it. */
+	for (uint8_t bytes[16]; count >= sizeof(bytes);) {
+		count -= sizeof(bytes);
+		memcpy(bytes, (const uint8_t *)out + count, sizeof(bytes));
+		for (size_t i = 0; i < sizeof(bytes); i++)
+			out[count + i] = bytes[i];
+	}
 	while (count--)
 		out[count] = ((const uint8_t *)out)[count];
 	return true;
