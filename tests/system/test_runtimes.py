@@ -3,11 +3,12 @@
 import os
 import re
 import subprocess
+import sys
 
 import pytest
 
 from agent_rig import listed, report, running_agent
-from cpu_harness import WORKLOADS, can_make_container, read_until, running, with_bpf
+from cpu_harness import SCRIPTS, WORKLOADS, can_make_container, read_until, running, with_bpf
 from go_cases import GoCases, build
 from harness import KERNLIGHT, folded, kernlight, total, wait_for
 from runtime_cases import RATIO_HZ, assert_three_to_one, on_one_cpu
@@ -30,6 +31,24 @@ def go_program(go, tmp_path_factory):
 
 class TestDebiansGo(GoCases):
     cgo_mode = "exe"  # A PIE would have to compile the runtime again.
+
+
+@pytest.mark.bpf
+def test_a_runtime_that_starts_later_gets_its_programs_for_samples_and_waits(go_program, tmp_path):
+    """Only the recording of a command loads them all beforehand."""
+    def has(kind, *frames):
+        command = [KERNLIGHT, "query", tmp_path / "out.klight", "--type", kind, "--format", "folded"]
+        lines = subprocess.run(command, capture_output=True, text=True).stdout.splitlines()
+        return any("[cut" not in line and all(frame in line for frame in frames) for line in lines)
+
+    script = f"read -r _; {go_program} 600 callers & {sys.executable} {SCRIPTS}/calls.py 600 naps"
+    with running("sh", "-c", script, stdin=subprocess.PIPE) as shell, \
+            running(KERNLIGHT, "record", "--off-cpu", "-p", shell.pid, "-o", tmp_path / "out.klight",
+                    stderr=subprocess.PIPE) as recording:
+        read_until(recording.stderr, "recording")
+        shell.stdin.close()
+        wait_for(lambda: has("cpu", "main.main", "main.heavy") and has("off-cpu", "long_nap", "[sleep]") and
+                 has("off-cpu", "runtime.sysmon"), "samples of Go, and waits of Go and Python")
 
 
 @pytest.mark.bpf
