@@ -18,6 +18,7 @@ from measure import KERNLIGHT, ROOT, Result, Skipped, words
 from pytorch import HZ
 
 ROUNDS = 3
+MOST_PERCENT_ALONE = 10
 START_SECONDS, TURN_SECONDS = 1, 2
 
 
@@ -59,5 +60,7 @@ def beside_py_spy() -> list[Result]:
     alone, with_ours, with_spy = (
         100 * statistics.median(share for at, share in shares if any(start < at < end for start, end in turns))
         for turns in zip(*rounds))
+    if alone > MOST_PERCENT_ALONE:
+        raise Skipped(f"the machine is not idle: the program loses {alone:.0f}% with no profiler")
     return [Result(f"Slowdown of a Python program at {HZ} Hz", "%", with_ours - alone, "py-spy --native",
                    with_spy - alone, 1 / 10, f"it loses {alone:.2f}% with no profiler, which is taken off both")]

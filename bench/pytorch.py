@@ -15,6 +15,7 @@ from measure import KERNLIGHT, ROOT, Result, Skipped, cost_of, wait_for_cost, wo
 
 SECONDS = agent_cost.SECONDS
 HZ = 99
+PATIENCE_SECONDS = 120
 
 
 def python() -> Path:
@@ -73,7 +74,8 @@ def recording() -> list[Result]:
 
 
 def is_whole_training(stack: bytes) -> bool:
-    return b";_start;" in stack and b";train_step;" in stack and b";at::" in stack and b";[cut" not in stack
+    frames = b";__libc_start_main;", b";train_step;", b";at::"
+    return all(frame in stack for frame in frames) and b";[cut" not in stack
 
 
 def first_whole_stack(pid: int) -> Result:
@@ -82,7 +84,7 @@ def first_whole_stack(pid: int) -> Result:
         start = time.monotonic()
         with agent_cost.agent(address, pid, "--batch-interval", "100ms"):
             while not any(map(is_whole_training, agent_cost.stacks_of(address))):
-                if time.monotonic() - start > SECONDS:
+                if time.monotonic() - start > PATIENCE_SECONDS:
                     raise RuntimeError("the agent sent no whole stack of the training")
                 time.sleep(0.05)
             seconds = time.monotonic() - start

@@ -70,7 +70,8 @@ struct error *kernel_check(bool allow_unsafe_kernel)
 				 names.release);
 	/* Elsewhere the older helper reads only the kernel's memory. The forced fallbacks run on one that reads both.
 	 */
-	if (strcmp(names.machine, "x86_64") != 0 && !kernel_features_are_forced_off() && kernel_features_probe().lacks_ring)
+	if (strcmp(names.machine, "x86_64") != 0 && !kernel_features_are_forced_off() &&
+	    kernel_features_probe().lacks_ring)
 		return error_new(ERROR_UNSUPPORTED, "on %s, BPF needs Linux 5.8 or later to read stacks; upgrade it",
 				 names.machine);
 	return NULL;

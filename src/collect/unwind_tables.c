@@ -214,7 +214,8 @@ static struct unwind_rule search(struct unwind_tables *tables, struct module *mo
 
 static struct recent_address *recent_at(struct unwind_tables *tables, struct module *module, uint64_t address)
 {
-	struct recent_address *recent = &tables->recent[(address * 0x9e3779b97f4a7c15 >> 32) % COUNT_OF(tables->recent)];
+	struct recent_address *recent =
+		&tables->recent[(address * 0x9e3779b97f4a7c15 >> 32) % COUNT_OF(tables->recent)];
 	if (recent->address != address || recent->serial != module->serial)
 		*recent = (struct recent_address){ address, module->serial };
 	return recent;
@@ -243,7 +244,8 @@ enum call_kind unwind_tables_call_before(struct unwind_tables *tables, struct mo
 		uint64_t target;
 		enum call_kind kind = call_site_before(read_code, &module->elf, address, &target);
 		recent->call = kind;
-		recent->reaches_undescribed = kind == CALL_ANYWHERE || (kind == CALL_DIRECT && search(tables, module, target).kind == RULE_NONE);
+		recent->reaches_undescribed = kind == CALL_ANYWHERE ||
+					      (kind == CALL_DIRECT && search(tables, module, target).kind == RULE_NONE);
 		recent->has_call = true;
 	}
 	*reaches_undescribed = recent->reaches_undescribed;

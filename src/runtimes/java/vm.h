@@ -6,7 +6,6 @@
 #include "runtimes/runtime.h"
 #include "unwind/cursor.h"
 
-
 struct java_vm {
 	struct target *target;
 	int version;
