@@ -5,6 +5,7 @@
 #include "agent/exposition.h"
 #include "agent/health.h"
 #include "base/clock.h"
+#include "base/heap.h"
 #include "base/log.h"
 #include "base/signals.h"
 #include "base/text.h"
@@ -16,6 +17,7 @@
 #define FIRST_INTERVAL_NS (2 * SECOND_NS)
 /* A collector that has made no batch for this long is stuck, whatever its interval. */
 #define LONGEST_GAP_NS (300 * SECOND_NS)
+#define GIVE_BACK_NS (30 * SECOND_NS)
 
 struct agent {
 	struct agent_options options;
@@ -194,7 +196,9 @@ struct error *agent_run(struct agent *agent, const struct uploader_options *dest
 	for (struct stop_request request; !(request = signals_read(agent->signal_fd)).signal;) {
 		if (request.asks_pause || request.asks_resume)
 			collector_pause_gpu(agent->collector, request.asks_pause);
-		TRY(collector_run(agent->collector, &(struct pollfd){ agent->signal_fd, POLLIN }, 1, INT64_MAX));
+		TRY(collector_run(agent->collector, &(struct pollfd){ agent->signal_fd, POLLIN }, 1,
+				  clock_monotonic_ns() + GIVE_BACK_NS));
+		heap_give_back();
 	}
 	struct error *error = collector_finish(agent->collector);
 	health_free(TAKE(agent->health));

@@ -1,5 +1,6 @@
 #include <string.h>
 
+#include "base/heap.h"
 #include "cli/agent_flags.h"
 #include "cli/client_flags.h"
 #include "cli/commands.h"
@@ -40,6 +41,7 @@ static struct error *run(char **argv, int *status)
 	if (!destination.client.server && !options.http_address)
 		return error_new(ERROR_USAGE, "the metrics have nowhere to go: give --server or --http-address");
 	CLEANUP(agent_freep) struct agent *agent = NULL;
+	heap_share_one_arena();
 	TRY(agent_new(&options, &agent));
 	return agent_run(agent, &destination);
 }

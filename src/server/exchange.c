@@ -1,10 +1,10 @@
 #include "server/exchange.h"
 
 #include <event2/http.h>
-#include <malloc.h>
 #include <string.h>
 #include <sys/mman.h>
 
+#include "base/heap.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "formats/assets.h"
@@ -324,7 +324,7 @@ static void answer_on_worker(struct task *task, bool is_stopping)
 	event_active(exchange->answered, 0, 0);
 	/* Each thread would otherwise keep the memory of its largest query for as long as the server runs. */
 	if (is_query)
-		malloc_trim(0);
+		heap_give_back();
 }
 
 static void on_answered(evutil_socket_t fd, short events, void *context)

@@ -11,6 +11,7 @@
 #include <sys/resource.h>
 
 #include "base/folder.h"
+#include "base/heap.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "formats/assets.h"
@@ -252,6 +253,7 @@ static struct error *open_site(struct server *server)
 
 struct error *server_start(const struct server_options *options, struct server **result)
 {
+	heap_limit_slack();
 	CLEANUP(server_freep) struct server *server = NEW(struct server);
 	server->options = *options;
 	server->listener.fd = -1;
