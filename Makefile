@@ -6,6 +6,7 @@ $(if $(filter-out arm64,$(CROSS)),$(error ARCH=$(ARCH) cannot be built here: lea
 BUILD ?= build$(CROSS:%=/%)
 PREFIX ?= /usr/local
 CMAKE_FLAGS ?=
+MINUTES ?= 30
 
 arm_build = $(BUILD)$(if $(filter amd64,$(NATIVE_ARCH)),/arm64)
 cross_flags = -DCMAKE_TOOLCHAIN_FILE=cmake/cross/$(ARCH).cmake -DCMAKE_SYSROOT="$$sysroot"
@@ -13,7 +14,7 @@ configure = $(if $(CROSS),sysroot=$$(scripts/sysroot $(ARCH)) &&) \
 	cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING $(if $(CROSS),$(cross_flags)) $(CMAKE_FLAGS)
 
 .PHONY: all run test test-programs test-slow test-limits test-conda test-kernels test-cluster test-packages lint \
-	bench gpu-check test-clickhouse fuzz test-storms tarball deb image install clean
+	soak bench gpu-check test-clickhouse fuzz test-storms tarball deb image install clean
 
 all:
 	@scripts/packages check build
@@ -66,6 +67,10 @@ fuzz:
 	@$(configure) -DKERNLIGHT_TESTS=ON
 	@cmake --build $(BUILD) --target fuzzing
 	@KERNLIGHT_BUILD=$(BUILD) PYTHONPATH=tests:tests/system /usr/bin/python3 tests/fuzz/run.py $(ARGS)
+
+soak: test-programs
+	@scripts/packages install soak
+	@KERNLIGHT_BUILD=$(BUILD) PYTHONPATH=tests /usr/bin/python3 tests/soak/soak.py $(MINUTES)
 
 lint: test-programs
 	@scripts/packages install lint
