@@ -57,7 +57,8 @@ def test_a_disk_that_fills_in_the_middle_of_a_batch_keeps_those_before(standin, 
         file = outside(disk / "out.klight")
         with piped([*command, "serve"], standin.environment(), stderr=subprocess.PIPE) as recorder:
             launch(recorder, 7)
-            wait_for(lambda: file.stat().st_size and total(Recording(file).stacks) == 7000, "the first kernels")
+            query = [KERNLIGHT, "query", file, "--type", "gpu", "--format", "folded"]
+            wait_for(lambda: subprocess.run(query, capture_output=True).stdout.endswith(b" 7000\n"), "the kernels")
             fill_disk(outside(disk / "filler"))
             launch(recorder, 20_000)
             assert "No space left on device" in read_until(recorder.stderr, "the recording has stopped")
