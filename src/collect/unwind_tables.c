@@ -173,8 +173,9 @@ static void load_chunk(struct unwind_tables *tables, struct module *module, uint
 	struct chunk_builder builder = {
 		.tables = tables, .module = module, .chunk = { start, start + CHUNK_BYTES }, .done = start
 	};
-	/* Only the loader's `_start` goes undescribed. Another library's entry point is often just its first byte. */
-	if (text_starts_with(text_base_name(module->path), "ld-"))
+	/* The loader's `_start` goes undescribed, as does an old glibc's on Arm. A library's entry point means nothing.
+	 */
+	if (module->elf.is_program || text_starts_with(text_base_name(module->path), "ld-"))
 		builder.entry_point = eh_frame_entry_point(&frames.frame, module->elf.entry_point);
 	build_rows(&builder, &frames);
 	store_rows(&builder, slot);

@@ -111,6 +111,7 @@ static void read_segments(struct elf_file *elf, Elf *handle, size_t count)
 			elf_read_build_id(elf->fd, header.p_offset, header.p_filesz, elf->build_id);
 		else if (header.p_type == PT_DYNAMIC)
 			dynamic = header;
+		elf->is_program |= header.p_type == PT_INTERP;
 	}
 	read_dynamic(elf, &dynamic);
 }
@@ -164,6 +165,7 @@ struct error *elf_file_read(struct elf_file *elf, int fd)
 	if (!handle)
 		return error_new(ERROR_CORRUPT, "it is damaged: %s", elf_errmsg(-1));
 	elf->entry_point = header.e_entry;
+	elf->is_program = header.e_type == ET_EXEC;
 	read_segments(elf, handle, header.e_phnum);
 	read_sections(elf, handle, header.e_shstrndx);
 	return elf->segments.count ? NULL : error_new(ERROR_CORRUPT, "it has no segments to load");

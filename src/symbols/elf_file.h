@@ -27,6 +27,7 @@ struct elf_file {
 	int fd;
 	char build_id[BUILD_ID_TEXT_BYTES]; /* "" if it has none */
 	uint64_t entry_point;
+	bool is_program; /* rather than a library */
 	VEC(struct elf_segment) segments;
 	struct elf_symbols symtab, dynsym;
 	/* Addresses, 0 where absent. */

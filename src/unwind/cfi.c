@@ -34,6 +34,8 @@ enum {
 
 enum {
 	OP_DEREF = 0x06,
+	OP_MUL = 0x1e,
+	OP_PLUS = 0x22,
 	OP_PLUS_UCONST = 0x23,
 	OP_LIT0 = 0x30,
 	OP_BREG0 = 0x70,
@@ -75,6 +77,20 @@ static int plt_threshold(struct cursor expression)
 	return expression.at[threshold_at] - OP_LIT0;
 }
 
+/* Takes `+ REGISTER * 8` if that comes next, and returns the register; or 0. */
+static uint8_t take_index(struct cursor *expression)
+{
+	static const uint8_t rest[] = { 0, OP_LIT0 + 8, OP_MUL, OP_PLUS };
+	struct cursor in = *expression;
+	uint8_t column = cursor_u8(&in) - OP_BREG0;
+	const void *found = cursor_take(&in, sizeof(rest));
+	if (MACHINE_IS_ARM64 || !found || !column || column >= REGISTER_COUNT ||
+	    __builtin_memcmp(found, rest, sizeof(rest)))
+		return 0;
+	*expression = in;
+	return column;
+}
+
 /* Knows the few shapes that compilers, linkers and OpenSSL write. Each starts with a register and an offset. */
 static void set_cfa_expression(struct unwind_rule *rule, struct cursor expression)
 {
@@ -84,6 +100,7 @@ static void set_cfa_expression(struct unwind_rule *rule, struct cursor expressio
 		return;
 	int64_t operand = plt_threshold(expression);
 	rule->kind = operand >= 0 ? RULE_PLT : RULE_NONE;
+	rule->cfa_register |= take_index(&expression) * REGISTER_COUNT;
 	if (operand < 0 && cursor_u8(&expression) == OP_DEREF) {
 		bool is_known = !cursor_left(&expression) || cursor_u8(&expression) == OP_PLUS_UCONST;
 		operand = cursor_left(&expression) ? (int64_t)cursor_varint(&expression) : 0;

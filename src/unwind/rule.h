@@ -5,7 +5,10 @@
 
 #include "unwind/machine.h"
 
-/* The frame address (CFA) is the caller's stack pointer. `base` stands for the register `cfa_register`. */
+/*
+ * The frame address (CFA) is the caller's stack pointer. `base` stands for the register `cfa_register`. On x86-64 the
+ * upper half of that may name a second register, which counts words from it, as in OpenSSL's multiplication.
+ */
 enum rule_kind {
 	RULE_NONE,	      /* nothing describes this code, so the step guesses; a zeroed rule is this */
 	RULE_ROOT,	      /* a thread's first function */

@@ -43,10 +43,14 @@ UNWIND_INLINE enum step_result step_by_rule(struct unwind_memory *memory, const 
 #if MACHINE_IS_ARM64
 	cfa = corrected_cfa(rule, state, cfa);
 #endif
-	if (rule->kind == RULE_INDIRECT)
+	if (rule->kind == RULE_INDIRECT) {
+		/* With no branch, which would multiply the verifier's paths. */
+		uint64_t index = MACHINE_IS_ARM64 ? 0 : rule->cfa_register / REGISTER_COUNT;
+		cfa += registers[index] * 8 * ((index + REGISTER_COUNT - 1) / REGISTER_COUNT);
 		cfa = unwind_read_word(memory, cfa) + rule->operand;
-	else if (!MACHINE_IS_ARM64 && rule->kind == RULE_PLT && (int)(state->pc & 15) >= rule->operand)
+	} else if (!MACHINE_IS_ARM64 && rule->kind == RULE_PLT && (int)(state->pc & 15) >= rule->operand) {
 		cfa += 8;
+	}
 
 	/* The stack pointer must rise, which also ends every loop in a damaged stack. */
 	uint64_t pc = 0;

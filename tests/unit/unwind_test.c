@@ -89,6 +89,19 @@ static void full_tables_still_give_rules_and_can_be_emptied(void **state)
 	assert_true(tables.is_full);
 }
 
+static void an_undescribed_start_is_a_root(void **state)
+{
+	CLEANUP(modules_freep) struct modules *modules = modules_new();
+	CLEANUP(free_tables) struct unwind_tables tables = new_tables();
+	int fd = memfd_create("program", 0);
+	char command[128];
+	snprintf(command, sizeof(command),
+		 "echo '.globl _start; _start: nop' | gcc -nostdlib -xassembler - -o /dev/fd/%d", fd);
+	assert_int_equal(system(command), 0);
+	struct module *module = modules_get(modules, "program", fd);
+	assert_int_equal(unwind_tables_rule(&tables, module, module->elf.entry_point).kind, RULE_ROOT);
+}
+
 static bool read_code(void *elf, uint64_t address, void *out, size_t size)
 {
 	return elf_read_at(elf, address, out, size);
@@ -183,6 +196,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(libcs_rules_are_those_that_readelf_finds),
 		cmocka_unit_test(full_tables_still_give_rules_and_can_be_emptied),
+		cmocka_unit_test(an_undescribed_start_is_a_root),
 		cmocka_unit_test(return_addresses_are_those_after_objdumps_calls),
 		cmocka_unit_test(a_damaged_file_is_read_without_harm),
 		cmocka_unit_test(lines_are_those_that_python_reports),
