@@ -14,7 +14,7 @@ configure = $(if $(CROSS),sysroot=$$(scripts/sysroot $(ARCH)) &&) \
 	cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING $(if $(CROSS),$(cross_flags)) $(CMAKE_FLAGS)
 
 .PHONY: all run test test-programs test-slow test-limits test-conda test-kernels test-cluster test-packages lint \
-	soak bench gpu-check test-clickhouse fuzz test-storms tarball deb image install clean
+	soak bench gpu-check test-clickhouse fuzz test-storms test-unwinder tarball deb image install clean
 
 all:
 	@scripts/packages check build
@@ -46,9 +46,13 @@ test-storms: test-programs
 
 test-kernels: test-programs
 	@scripts/packages install kernels
-	@$(MAKE) --no-print-directory tarball ARCH=arm64 BUILD=$(arm_build)
+	@$(MAKE) --no-print-directory tarball deb ARCH=arm64 BUILD=$(arm_build)
 	@cmake --build $(arm_build) --target tests
 	@scripts/run-tests $(BUILD) kernels
+
+test-unwinder: test-programs
+	@cmake --build $(BUILD) --target compare_unwinders
+	@scripts/run-tests $(BUILD) unwinder
 
 test-cluster: test-programs image
 	@scripts/packages install cluster

@@ -1,4 +1,4 @@
-"""What must hold for every version of Go. A test module supplies the fixture `go`, the path of that command."""
+"""What must hold for every version of Go."""
 
 import os
 import subprocess
@@ -10,6 +10,8 @@ from runtime_cases import assert_mostly_under, assert_three_to_one, marked_line,
 
 SOURCE = SCRIPTS / "go"
 MAIN = ["runtime.goexit", "runtime.main", "main.main"]
+CASES = [0.1, *["callers"] * 6, "clock", "system", "grow", "signals"]
+CASES_WITH_C = [0.15, "c", "c", "thread"]
 INTO_C = ["runtime.cgocall", "runtime.asmcgocall", "call_back_from_c"]
 INTO_GO = ["crosscall2", "runtime.cgocallback", "main.calledBack"]
 
@@ -24,20 +26,8 @@ def build(go, program, *flags, **variables):
     return program
 
 
-@pytest.mark.bpf
-@pytest.mark.clocked
-class GoCases:
-    cgo_mode = "pie"
-
-    @pytest.fixture(scope="class")
-    def folder(self, tmp_path_factory):
-        return tmp_path_factory.mktemp("go")
-
-    @pytest.fixture(scope="class")
-    def stacks(self, go, folder):
-        program = build(go, folder / "stripped", "-ldflags=-s -w")
-        cases = ["callers"] * 6 + ["clock", "system", "grow", "signals"]
-        return record_on_one_cpu(folder, program, 0.1, *cases)
+class GoChecks:
+    """Of the fixtures `stacks`, recorded in `folder` from CASES, and `stacks_with_c`, from CASES_WITH_C."""
 
     def test_two_callers_come_out_three_to_one(self, stacks):
         heavy = [*MAIN, "main.callers", "main.heavy", "main.inlined", "main.work"]
@@ -59,11 +49,32 @@ class GoCases:
         assert weight(having(handled, "syscall.Tgkill")) > 0.5 * weight(handled) > 0
         assert_mostly_under(having(handled, "syscall.Tgkill"), "runtime.sigtramp", [*MAIN, "main.signals"], 0.9)
 
-    def test_calls_go_into_c_and_back(self, go, tmp_path):
-        program = build(go, tmp_path / "with_c", f"-buildmode={self.cgo_mode}", "-ldflags=-w", CGO_ENABLED="1")
-        stacks = record_on_one_cpu(tmp_path, program, 0.15, "c", "c", "thread")
+    def test_calls_go_into_c_and_back(self, stacks_with_c):
+        stacks = stacks_with_c
         from_go = [stack for stack in stacks if "thread_in_c" not in stack[0]]
         assert_mostly_under(from_go, "spin_in_c", [*MAIN, "main.throughC", *INTO_C], 0.8)
         assert_mostly_under(from_go, "main.work", [*MAIN, *INTO_C, *INTO_GO, *INTO_C, *INTO_GO], 0.8)
         assert_mostly_under(having(stacks, "main.work"), "thread_in_c", ["thread_in_c", *INTO_GO, *INTO_C, *INTO_GO])
         assert_whole(stacks, 0.9)
+
+
+@pytest.mark.bpf
+@pytest.mark.clocked
+class GoCases(GoChecks):
+    """On this machine. A test module supplies the fixture `go`, the path of that command."""
+
+    cgo_mode = "pie"
+
+    @pytest.fixture(scope="class")
+    def folder(self, tmp_path_factory):
+        return tmp_path_factory.mktemp("go")
+
+    @pytest.fixture(scope="class")
+    def stacks(self, go, folder):
+        program = build(go, folder / "stripped", "-ldflags=-s -w")
+        return record_on_one_cpu(folder, program, *CASES)
+
+    @pytest.fixture
+    def stacks_with_c(self, go, tmp_path):
+        program = build(go, tmp_path / "with_c", f"-buildmode={self.cgo_mode}", "-ldflags=-w", CGO_ENABLED="1")
+        return record_on_one_cpu(tmp_path, program, *CASES_WITH_C)

@@ -58,7 +58,7 @@ UNWIND_INLINE int walk_runtime(void *context, void *chain, enum sampler_stage st
 {
 	struct scratch *scratch = element(&scratches, 0);
 	const struct process_entry *process = current_process(scratch);
-	if (!process || !RUNTIMES_ARE_STEPPED)
+	if (!process)
 		return count_lost_stack(chain);
 	scratch->sample.stepper = stage - STAGE_SEND;
 #pragma nounroll

@@ -27,10 +27,8 @@ const struct runtime *runtime_of_module(struct module *module)
 {
 	for (size_t i = 0; !module->was_recognised && !module->runtime.runtime && i < COUNT_OF(runtimes); i++) {
 		struct module_runtime found = { .runtime = runtimes[i] };
-		if (!runtimes[i]->recognise(module, &found))
-			continue;
-		found.is_supported &= RUNTIMES_ARE_STEPPED || !runtimes[i]->step;
-		module->runtime = found;
+		if (runtimes[i]->recognise(module, &found))
+			module->runtime = found;
 	}
 	module->was_recognised = true;
 	return module->runtime.runtime;

@@ -4,8 +4,8 @@
  *	UNWIND_INLINE enum step_result NAME_step(struct unwind_memory *memory, const struct runtime_step *step)
  *
  * which is offered every frame of the process, from the leaf on. It moves `state` to the caller, or ends the walk, or
- * leaves the frame to its rule with STEP_DECLINED. It may fill in `words` in any of these cases. After STEP_FAILED the
- *stack is not searched for a caller.
+ * leaves the frame to its rule with STEP_DECLINED. It may fill in `words` in any of these cases. After STEP_FAILED
+ * the stack is not searched for a caller.
  *
  * BPF inlines it into a loop of RUNTIME_STEPS_PER_CALL turns, and the verifier follows each of its paths in each turn:
  * keep branches few, unroll loops, and keep what lasts in `walk`.

@@ -16,7 +16,6 @@ struct runtime_words {
 /* Carried from one frame's step to the next, and into the collector if that has to finish the stack. */
 struct runtime_walk {
 	uint64_t thread_pointer;
-	uint64_t stack_top; /* may be set, if the walk will end on a stack that is not the thread's: a copy takes it in
-			     */
-	uint64_t words[6];  /* zeroed at the leaf */
+	uint64_t stack_top; /* set if the walk will end on a stack that is not the thread's: a copy takes it in */
+	uint64_t words[7];  /* zeroed at the leaf */
 };

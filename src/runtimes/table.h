@@ -4,11 +4,6 @@
  */
 #pragma once
 
-#include "unwind/machine.h"
-
-/* The steps know only the frames of x86-64. Elsewhere their runtimes count as unsupported. */
-#define RUNTIMES_ARE_STEPPED (!MACHINE_IS_ARM64)
-
 // clang-format off
 #define STEPPED_RUNTIMES(X) \
 	X(go) \

@@ -24,6 +24,12 @@ UNWIND_INLINE enum step_result step_signal(struct unwind_memory *memory, struct 
 	return STEP_MOVED;
 }
 
+/* To the caller in a frame record, which ends its frame here. */
+UNWIND_INLINE enum step_result step_above(struct unwind_state *state, uint64_t pc, uint64_t sp)
+{
+	return step_to(state, pc, sp);
+}
+
 /* Code with no rule is mostly a leaf with no frame (`_init`, `clone`), or keeps a frame pointer (JITs). */
 UNWIND_INLINE enum step_result step_by_guess(struct unwind_memory *memory, struct unwind_state *state)
 {

@@ -6,16 +6,13 @@ from pathlib import Path
 
 import pytest
 
-from cpu_harness import SCRIPTS, assert_whole, can_make_container, read_until, running, weight, with_bpf
+from cpu_harness import assert_whole, can_make_container, read_until, running, weight, with_bpf
 from harness import ROOT, conda_env, folded, total
+from java_cases import DEBIAN, HEAVY, LIGHT, SOURCE, JavaChecks, build, cases
 from runtime_cases import assert_mostly_under, assert_three_to_one, marked_line, on_one_cpu, places, record_on_one_cpu
 
 pytestmark = [pytest.mark.bpf, pytest.mark.clocked]
 
-DEBIAN = Path("/usr/lib/jvm/java-17-openjdk-amd64")
-SOURCE = SCRIPTS / "java/Calls.java"
-MAIN = ["JavaMain", "[call_stub]", "Calls.main"]
-HEAVY, LIGHT = ([*MAIN, "Calls.ratio", f"Calls.{name}", "Calls.inlined", "Calls.spin"] for name in ("heavy", "light"))
 STAND_IN = """
 #include <time.h>
 const char banner[] = "OpenJDK 64-Bit Server VM (99.0.1+2) for linux-amd64 JRE (99.0.1+2), built on";
@@ -26,14 +23,7 @@ LAUNCHER = "void spin(void); int main(void) { spin(); }"
 
 @pytest.fixture(scope="module")
 def classes(tmp_path_factory):
-    if not (DEBIAN / "bin/javac").exists():
-        pytest.skip("needs openjdk-17-jdk-headless")
-    folder = tmp_path_factory.mktemp("classes")
-    subprocess.run([DEBIAN / "bin/javac", "--release", "11", "-d", folder, SOURCE], check=True)
-    subprocess.run(["gcc", "-O2", "-shared", "-fPIC", f"-I{DEBIAN}/include", f"-I{DEBIAN}/include/linux", "-o",
-                    folder / "libcalls_jni.so", SOURCE.with_name("jni.c")], check=True)
-    folder.chmod(0o755)
-    return folder
+    return build(tmp_path_factory.mktemp("classes"))
 
 
 def calls(home, classes, *arguments, flags=()):
@@ -57,52 +47,11 @@ def folder(version, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def stacks(version, home, classes, folder):
-    """The collector may lag while the JVM starts, and can read nothing once it has ended: short cases come between."""
-    short = ["tiny", "copies", "jni", "unloading", "deoptimised", *["virtual"] * (version >= 21)]
-    cases = ["ratio", "ratio", *short, "ratio", "ratio"]
-    return record_on_one_cpu(folder, *calls(home, classes, 0.15, *cases))
+    return record_on_one_cpu(folder, *calls(home, classes, *cases(version)))
 
 
-def test_two_callers_come_out_three_to_one(stacks):
-    assert_three_to_one(stacks, HEAVY, LIGHT)
-
-
-def test_inlined_methods_have_their_own_lines(stacks, folder):
-    for name in "spin", "inlined", "heavy", "light":
-        assert ("java", "Calls.java", marked_line(SOURCE, name)) in places(folder / "out.klight", f"Calls.{name}")
-    assert {file for _, file, _ in places(folder / "out.klight", "java.lang.reflect.Method.invoke")} == {
-        "java/lang/reflect/Method.java"}
-
-
-def test_half_built_frames_and_stubs_lead_to_their_callers(stacks):
-    assert_mostly_under(stacks, "Calls.callEach", [*MAIN, "Calls.tiny", "Calls.repeat", "Calls.callEach"], 0.98)
-    assert total(stacks, "Calls.callEach", "[vtable chunks]")
-    copying = [stack for stack in stacks if stack[0][-1].endswith("arraycopy]")]
-    assert total(copying, *MAIN, "Calls.copies", "Calls.repeat") > 0.05e9
-    assert_whole(copying, 0.95)
-
-
-def test_calls_go_into_c_the_kernel_and_back(stacks):
-    into_c = [*MAIN, "Calls.jni", "Calls.throughC", "Java_Calls_throughC"]
-    assert_mostly_under(stacks, "Calls.calledBack", [*into_c, "[call_stub]", "Calls.calledBack"])
-    assert total(stacks, *into_c, "read", "vfs_read_[k]")
-
-
-def test_a_deoptimised_frame_keeps_its_line(stacks, folder):
-    assert_mostly_under(stacks, "Calls.afterDeoptimising", [*MAIN, "Calls.deoptimised", "Calls.assumesOneShape"])
-    line = marked_line(SOURCE, "deoptimised")
-    assert places(folder / "out.klight", "Calls.assumesOneShape") == {("java", "Calls.java", line)}
-
-
-def test_a_class_is_not_named_after_one_that_was_unloaded(stacks):
-    assert_mostly_under(stacks, "Plugin0.run", [*MAIN, "Calls.first"], 0.9)
-    assert_mostly_under(stacks, "Plugin1.run", [*MAIN, "Calls.second"], 0.9)
-
-
-@pytest.mark.parametrize("version", [21, 25], indirect=True)
-def test_a_virtual_thread_stands_on_its_carrier(stacks):
-    carrier = ["java.util.concurrent.ForkJoinWorkerThread.run", "jdk.internal.vm.Continuation.run"]
-    assert_mostly_under(stacks, "Calls.onVirtualThread", [*carrier, "Calls.onVirtualThread"], 0.9)
+class TestJava(JavaChecks):
+    pass
 
 
 def test_javac(home, tmp_path):

@@ -1,23 +1,16 @@
 """The arm64 tarball on Debian's kernels, on an emulated processor that signs return addresses."""
 
-import os
 import re
 import shutil
 import subprocess
 
 import pytest
 
+from arm_rig import ARM_BUILD, boot, make_root, newest
 from cpu_harness import assert_chain, assert_whole, having
-from harness import BUILD, ROOT, parse_folded, total
+from harness import parse_folded, total
 
-IS_NATIVE = os.uname().machine == "aarch64"
-ARM_BUILD = BUILD if IS_NATIVE else BUILD / "arm64"
 SECONDS = 1
-# The suite and flavour of each, then its release and the size of its pages. Debian has none with 64 KB.
-KERNELS = {
-    "6.1": ("bookworm", "cloud-arm64", "6.1.", 4),
-    "6.12-16k": ("trixie", "arm64-16k", "6.12.", 16),
-}
 WAYS = ["bpf", "no-bpf"]
 CHAINS = {
     "plain": ["_start", "main", "plain"],
@@ -49,11 +42,7 @@ done.acquire()
 _thread.start_new_thread(in_thread, ())
 done.acquire()
 """
-INIT = f"""#!/bin/busybox sh
-/bin/busybox --install -s /bin; export PATH=/bin:/opt/bin
-mount -t proc none /proc; mount -t sysfs none /sys; mount -t devtmpfs none /dev
-mkdir /dev/shm; mount -t tmpfs none /dev/shm
-echo; echo "RELEASE $(uname -r)"; grep -m 1 KernelPageSize /proc/self/smaps; grep -m 1 Features /proc/cpuinfo
+SCRIPT = f"""
 record() {{ mark=$1; shift; kernlight record -o /$mark.folded "$@"; sed "s/^/$mark /" /$mark.folded; }}
 all='for shape in {" ".join(CHAINS)}; do /shapes $shape {SECONDS} 300; done; /usr/bin/python3.11 -IS /calls.py'
 record bpf -- sh -c "$all"
@@ -64,54 +53,34 @@ record no-bpf-waits --no-bpf --type off-cpu -- /waits kinds
 for case in {" ".join(map(repr, UNHARMED))}; do
     said=$(kernlight record --no-bpf -F 997 -- /unharmed $case 2>&1); echo "$case: status $?:" $said
 done
-poweroff -f
+echo root:x:0:0::/:/bin/sh >/etc/passwd; echo root:x:0: >/etc/group
+PATH=/usr/sbin:/usr/bin:/sbin:/bin:/box /usr/bin/dpkg --install /kernlight.deb && grep ^kernlight: /etc/passwd &&
+    /usr/bin/kernlight record --no-bpf -o /deb.folded -- /shapes plain {SECONDS} && sed 's/^/deb /' /deb.folded
 """
 
 
-def script(name, *arguments):
-    return subprocess.check_output([ROOT / "scripts" / name, *arguments], text=True).strip()
+def installing_needs():
+    depends = subprocess.check_output(["dpkg-deb", "--field", newest("kernlight_*_arm64.deb"), "Depends"], text=True)
+    return ["dpkg", "dash", "diffutils", "libc-bin", *(part.split()[0] for part in depends.split(","))]
 
 
 @pytest.fixture(scope="module")
-def initramfs(tmp_path_factory):
-    tarballs = list(ARM_BUILD.glob("kernlight-*-linux-aarch64.tar.gz"))
-    if not tarballs:
-        pytest.skip("there is no tarball for arm64: run make test-kernels")
-    root = tmp_path_factory.mktemp("arm64") / "root"
-    debian = script("debian-root", "--arch", "arm64", "--with-dependencies", "bookworm", "busybox-static",
-                    "python3.11-minimal", "libpython3.11-stdlib", "libstdc++6")
-    shutil.copytree(debian, root, symlinks=True, ignore=shutil.ignore_patterns("share", "gconv", "var"))
-    for name in ("proc", "sys", "dev", "tmp", "opt"):
-        (root / name).mkdir(exist_ok=True)
-    subprocess.run(["tar", "-xf", max(tarballs, key=os.path.getmtime), "-C", root / "opt", "--strip-components=1"],
-                   check=True)
+def root(tmp_path_factory):
+    root = make_root(tmp_path_factory.mktemp("arm64"), "bookworm", "python3.11-minimal", "libpython3.11-stdlib",
+                     *installing_needs())
+    shutil.copy(newest("kernlight_*_arm64.deb"), root / "kernlight.deb")
     for name in ("shapes", "waits", "unharmed", "libfirst_plugin.so"):
         shutil.copy(ARM_BUILD / "tests/workloads" / name, root)
     if (ARM_BUILD / "tests/standin/gpu-workload").exists():
         shutil.copy(ARM_BUILD / "tests/standin/gpu-workload", root)
         shutil.copytree(ARM_BUILD / "tests/standin/lib", root / "standin", symlinks=True)
     (root / "calls.py").write_text(PYTHON)
-    (root / "init").write_text(INIT)
-    (root / "init").chmod(0o755)
-    subprocess.run("find . | cpio --quiet -o -H newc >../initramfs.cpio", shell=True, cwd=root, check=True)
-    return root.parent / "initramfs.cpio"
+    return root
 
 
-@pytest.fixture(scope="module", params=KERNELS)
-def output(request, initramfs):
-    suite, flavour, release, page_kb = KERNELS[request.param]
-    # QEMU's own signing algorithm is faster than Arm's. Time goes by instructions, so a busy host loses no sample.
-    command = ["qemu-system-aarch64", "-M", "virt", "-cpu", "max,pauth-impdef=on,sve=off", "-m", "1024", "-nographic",
-               "-nic", "none", "-no-reboot", "-kernel", script("debian-kernel", suite, "arm64", flavour),
-               "-icount", "shift=3,sleep=off", "-initrd", initramfs,
-               "-append", "console=ttyAMA0 quiet loglevel=1 panic=-1"]
-    log = initramfs.with_name(f"{request.param}.log")
-    with log.open("w") as console:
-        subprocess.run(command, stdin=subprocess.DEVNULL, stdout=console, timeout=900, check=True)
-    output = log.read_text(errors="replace")
-    assert f"RELEASE {release}" in output and re.search(f"KernelPageSize: +{page_kb} kB", output), output[-3000:]
-    assert re.search("^Features.* paca ", output, re.M), "the processor does not sign"
-    return output
+@pytest.fixture(scope="module", params=["6.1", "6.12-16k"])
+def output(request, root):
+    return boot(root, request.param, SCRIPT, ns_per_instruction=8)
 
 
 def stacks_marked(mark, output):
@@ -119,8 +88,8 @@ def stacks_marked(mark, output):
     return parse_folded("\n".join(re.findall(f"^{mark} (.*)$", output, re.M)))
 
 
-def test_the_workload_signs_its_return_addresses(initramfs):
-    frames = subprocess.check_output(["readelf", "--debug-dump=frames", initramfs.with_name("root") / "shapes"])
+def test_the_workload_signs_its_return_addresses(root):
+    frames = subprocess.check_output(["readelf", "--debug-dump=frames", root / "shapes"])
     assert re.search(b"DW_CFA_(AARCH64_negate_ra_state|GNU_window_save)", frames)
 
 
@@ -152,8 +121,8 @@ def test_waits_have_their_stack_and_kind(output, way, function, kind):
     assert total(stacks_marked(f"{way}-waits", output), "_start", "main", function, kind) > 0.1e9
 
 
-def test_gpu_time_lies_under_its_launches(output, initramfs):
-    if not (initramfs.with_name("root") / "gpu-workload").exists():
+def test_gpu_time_lies_under_its_launches(output, root):
+    if not (root / "gpu-workload").exists():
         pytest.skip("the stand-in needs NVIDIA's headers: set KERNLIGHT_CUDA_INCLUDE and build again")
     stacks = stacks_marked("gpu", output)
     assert total(stacks, "_start", "main", "launch_many", "cudaLaunchKernel", "saxpy") == total(stacks) == 4_000_000
@@ -163,3 +132,7 @@ def test_gpu_time_lies_under_its_launches(output, initramfs):
 def test_a_program_is_unharmed_by_sampling_from_inside(output, case):
     found = re.search(f"^{case}: status 0:.* (\\d+) CPU samples", output, re.M)
     assert found and int(found[1]) > 20, output[-3000:]
+
+
+def test_the_deb_installs_and_records(output):
+    assert_chain(stacks_marked("deb", output), CHAINS["plain"], SECONDS / 2)

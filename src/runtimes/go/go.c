@@ -19,6 +19,7 @@ static bool describe(struct runtime_instance *instance)
 				       : image->g_in_thread,
 		.machine_current = image->machine_current,
 		.call_c_depth = image->call_c_depth,
+		.g_saved_link = image->g_saved_link,
 		.has_c = instance->module->elf.eh_frame || instance->module->elf.eh_frame_header,
 	};
 	memcpy(&instance->layout, &layout, sizeof(layout));
@@ -86,7 +87,7 @@ static bool name_frame(struct runtime_instance *instance, const struct runtime_f
 
 const struct runtime runtime_go = {
 	.name = "Go",
-	.supports = "only Go 1.18 and later on x86-64 is supported",
+	.supports = "only Go 1.18 and later is supported",
 	.recognise = go_recognise,
 	.visit_rules = go_visit_rules,
 	.describe = describe,

@@ -4,21 +4,19 @@
 
 #include "base/random.h"
 #include "base/text.h"
-#include "runtimes/go/step_roles.h"
+#include "runtimes/go/machine.h"
 #include "unwind/cursor.h"
 
 #define BUILD_INFO_MAGIC "\xff Go buildinf:"
 #define BUILD_INFO_HAS_TEXT 2 /* from 1.18 */
 /* The runtime is among the first packages in every program. */
 #define RUNTIME_MAX_FUNCTIONS 16384
-#define CODE_BYTES 512
 /* Far more than a real chunk of code has. */
 #define RULES_MAX_VISITS (1u << 17)
 
 static int go_role_of(const char *name, uint32_t flags)
 {
-	/* What runs under mcall and gogo belongs to no goroutine. Go's own tracebacks end at sigtramp, and ours go on.
-	 */
+	/* What runs under mcall and gogo belongs to no goroutine. Go's tracebacks end at sigtramp, and ours go on. */
 	static const struct {
 		const char *name;
 		enum go_role role;
@@ -64,58 +62,20 @@ static uint64_t find_build_info(const struct elf_file *elf, struct module_runtim
 	return read_build_info(elf, last->address, found) ? last->address : 0;
 }
 
-/* What follows the first place where the code has these bytes. */
-static struct cursor after(struct cursor code, const char *bytes)
-{
-	const uint8_t *found = memmem(code.at, cursor_left(&code), bytes, strlen(bytes));
-	if (found)
-		cursor_take(&code, found - code.at + strlen(bytes));
-	else
-		cursor_fail(&code);
-	return code;
-}
-
-/*
- * Offsets that differ between versions and ways of linking are read from the instructions that use them. The goroutine
- * comes from `mov %fs:N, %rax`, or from `mov %fs:(%rcx), %rax` after a load of rcx, or that load is from the GOT.
- */
-static void read_system_stack(struct go_image *image, struct cursor code, uint64_t address)
-{
-	struct cursor direct = after(code, "\x64\x48\x8b\x04\x25"), constant = after(code, "\x48\xc7\xc1");
-	struct cursor loaded = after(code, "\x48\x8b\x0d"), compared = after(code, "\x48\x39\x83");
-	if (!direct.failed || !constant.failed) {
-		image->g_in_thread = (int32_t)cursor_u32(direct.failed ? &constant : &direct);
-	} else if (!loaded.failed) {
-		int32_t distance = (int32_t)cursor_u32(&loaded);
-		image->g_in_thread_at = address + (loaded.at - code.at) + distance;
-	}
-	if (compared.failed)
-		compared = after(code, "\x48\x3b\x83");
-	image->machine_current = cursor_u32(&compared);
-}
-
-static void read_landmarks(struct go_image *image, const struct elf_file *elf)
+/* The runtime's functions in assembly show what no table does. */
+static bool read_landmarks(struct go_image *image, const struct elf_file *elf)
 {
 	CLEANUP(go_reader_release) struct go_reader reader = { &image->table, { elf } };
 	struct go_function function;
-	for (uint64_t i = 0;
-	     !image->signal_return && i < RUNTIME_MAX_FUNCTIONS && go_function_at(&reader, i, &function); i++) {
+	for (uint64_t i = 0; i < RUNTIME_MAX_FUNCTIONS && go_function_at(&reader, i, &function); i++) {
 		if (!(function.flags & GO_FLAG_ASSEMBLY))
 			continue;
 		char name[GO_TEXT_MAX_BYTES];
-		uint8_t bytes[CODE_BYTES];
 		go_function_name(&reader, &function, name);
-		size_t size = MIN(sizeof(bytes), function.code.end - function.code.start);
-		int role = go_role_of(name, function.flags);
-		bool has_code = (role == GO_SYSTEM_STACK || role == GO_CALL_C) &&
-				elf_read_at(elf, function.code.start, bytes, size);
-		if (has_code && role == GO_SYSTEM_STACK)
-			read_system_stack(image, cursor_over(bytes, size), function.code.start);
-		else if (has_code && !after(cursor_over(bytes, size), "\x48\x83\xec\x40\x48\x83\xe4\xf0").failed)
-			image->call_c_depth = 40; /* older versions leave room for Windows' arguments first */
-		else if (text_starts_with(name, "runtime.sigreturn"))
-			image->signal_return = function.code.start;
+		if (go_machine_read_landmark(image, elf, &function, name, go_role_of(name, function.flags)))
+			return true;
 	}
+	return false;
 }
 
 bool go_recognise(struct module *module, struct module_runtime *found)
@@ -124,27 +84,20 @@ bool go_recognise(struct module *module, struct module_runtime *found)
 	struct go_image image = { 0 };
 	if (!build_info || !go_table_find(&module->elf, build_info, &image.table))
 		return build_info;
-	read_landmarks(&image, &module->elf);
+	found->is_supported = read_landmarks(&image, &module->elf);
 	random_fill(&image.seed, sizeof(image.seed));
-	found->is_supported = image.machine_current && (image.g_in_thread || image.g_in_thread_at);
 	found->image = memory_copy(&image, sizeof(image));
 	found->free_image = free;
 	return true;
 }
 
-static struct unwind_rule rule_for(int role, int32_t frame_bytes)
+static struct unwind_rule rule_for(int role, int32_t frame_bytes, int32_t return_at)
 {
 	if (role == GO_ROOT || frame_bytes < 0 || frame_bytes > INT32_MAX - 8)
 		return (struct unwind_rule){ .kind = role == GO_ROOT ? RULE_ROOT : RULE_NONE };
-	return (struct unwind_rule){
-		.kind = RULE_OFFSET,
-		.cfa_register = REGISTER_SP,
-		.cfa_offset = frame_bytes + 8,
-		.return_offset = -8,
-		.fp_base = frame_bytes ? SAVED_AT_CFA : SAVED_NOWHERE,
-		.fp_offset = frame_bytes ? -16 : 0,
-		.operand = role == GO_FRAME_POINTER && !frame_bytes ? GO_PLAIN : role,
-	};
+	struct unwind_rule rule = go_machine_rule(frame_bytes, return_at);
+	rule.operand |= (role == GO_FRAME_POINTER && !frame_bytes ? GO_PLAIN : role) << GO_ROLE_SHIFT;
+	return rule;
 }
 
 void go_visit_rules(struct module *module, struct code_range range, eh_frame_visitor *visit, void *context)
@@ -161,10 +114,11 @@ void go_visit_rules(struct module *module, struct code_range range, eh_frame_vis
 		char name[GO_TEXT_MAX_BYTES];
 		go_function_name(&reader, &function, name);
 		int role = go_role_of(name, function.flags);
+		int32_t return_at = go_machine_return_at(&module->elf, &function, name);
 		struct go_values sizes = go_values_start(&reader, &function, function.frame_sizes);
 		while (visits++ < RULES_MAX_VISITS && go_values_next(&reader, &sizes) &&
 		       sizes.range.start < range.end) {
-			struct unwind_rule rule = rule_for(role, sizes.value);
+			struct unwind_rule rule = rule_for(role, sizes.value, return_at);
 			struct code_range part = { sizes.range.start, MIN(sizes.range.end, range.end) };
 			if (part.end > range.start && !visit(context, part, &rule))
 				return;

@@ -8,7 +8,7 @@ struct go_image {
 	struct go_table table;
 	uint64_t seed; /* keeps its names apart from others' in the cache */
 	/* As in struct go_layout, but in the file's addresses. */
-	uint64_t signal_return, g_in_thread, machine_current, call_c_depth;
+	uint64_t signal_return, g_in_thread, machine_current, call_c_depth, g_saved_link;
 	uint64_t g_in_thread_at; /* in a library, where the loader puts `g_in_thread`; else 0 */
 };
 

@@ -5,6 +5,7 @@
 
 #include "unwind/cursor.h"
 
+#define INSTRUCTION_BYTES (MACHINE_IS_ARM64 ? 4 : 1)
 #define DATA_MAX_BYTES (32u << 20)
 #define RELOCATIONS_MAX (4u << 20)
 #define FUNCTIONS_MAX (4u << 20)
@@ -61,7 +62,7 @@ static bool read_module(const struct elf_file *elf, const uint64_t *module, stru
 	struct header header;
 	if (lead < sizeof(header) || lead > 2 * sizeof(header) ||
 	    module[MODULE_NAMES + 1] != module[MODULE_NAMES + 2] || !elf_read_at(elf, at, &header, sizeof(header)) ||
-	    header.names != lead || header.instruction_bytes != 1 || header.pointer_bytes != 8 ||
+	    header.names != lead || header.instruction_bytes != INSTRUCTION_BYTES || header.pointer_bytes != 8 ||
 	    header.function_count > FUNCTIONS_MAX)
 		return false;
 	*table = (struct go_table){
@@ -225,7 +226,7 @@ bool go_values_next(struct go_reader *reader, struct go_values *values)
 	struct cursor in = view(reader, values->at, values->at && reader->values_read++ < VALUES_MAX ? 10 : 0);
 	size_t size = cursor_left(&in);
 	int64_t change = cursor_zigzag(&in);
-	uint32_t length = cursor_varint(&in);
+	uint32_t length = cursor_varint(&in) * INSTRUCTION_BYTES;
 	if (in.failed || !length || (!change && values->range.start != values->range.end))
 		return false;
 	values->at += size - cursor_left(&in);

@@ -7,7 +7,6 @@
 #include "runtimes/java/vm.h"
 #include "symbols/symbol_table.h"
 
-#define NEWEST_VERSION 25
 #define MAX_SEARCHED_BYTES (64u << 20)
 #define MAX_ATTEMPTS 32
 
@@ -22,10 +21,10 @@ static bool may_be_in(const char *file_name)
 	return text_starts_with(file_name, "libjvm.so");
 }
 
-/* From `OpenJDK 64-Bit Server VM (17.0.15+6) for linux-amd64 JRE (17.0.15+6), built on`. Other CPUs do not match. */
+/* From `OpenJDK 64-Bit Server VM (17.0.15+6) for linux-amd64 JRE (17.0.15+6), built on`. */
 static bool find_release(const struct elf_file *elf, const struct elf_segment *segment, char *out, size_t capacity)
 {
-	static const char mark[] = ") for linux-amd64 JRE (";
+	const char *mark = MACHINE_IS_ARM64 ? ") for linux-aarch64 JRE (" : ") for linux-amd64 JRE (";
 	char chunk[32768];
 	const size_t overlap = 128;
 	for (uint64_t at = 0; at < MIN(segment->size, MAX_SEARCHED_BYTES); at += sizeof(chunk) - overlap) {
@@ -46,6 +45,15 @@ static bool find_release(const struct elf_file *elf, const struct elf_segment *s
 	return false;
 }
 
+/* Add one only once the tests have passed on it. */
+#if MACHINE_IS_ARM64
+#define VERSIONS "11, 17, 21 and 25"
+#define IS_KNOWN(version) ((version) == 11 || (version) == 17 || (version) == 21 || (version) == 25)
+#else
+#define VERSIONS "11 and 17 to 27"
+#define IS_KNOWN(version) ((version) == 11 || ((version) >= 17 && (version) <= 27))
+#endif
+
 static bool recognise(struct module *module, struct module_runtime *found)
 {
 	const struct elf_file *elf = &module->elf;
@@ -57,8 +65,7 @@ static bool recognise(struct module *module, struct module_runtime *found)
 			break;
 	long version = strtol(found->version, NULL, 10);
 	struct java_image image = { .version = version };
-	found->is_supported =
-		(version == 11 || (version >= 17 && version <= NEWEST_VERSION)) && vm_exports_find(elf, &image.exports);
+	found->is_supported = IS_KNOWN(version) && vm_exports_find(elf, &image.exports);
 	if (found->is_supported) {
 		image.stub_list = symbol_find_variable(elf, "_ZN12StubCodeDesc5_listE");
 		found->image = memcpy(NEW(struct java_image), &image, sizeof(image));
@@ -97,6 +104,8 @@ static struct java_layout lay_out_fields(const struct vm_fields *fields)
 	return (struct java_layout){
 		.block_header_bytes = fields->block_bytes,
 		.nmethod_bytes = fields->nmethod_bytes,
+		.const_method_bytes = fields->const_method_bytes,
+		.blob_size = fields->blob_size,
 		.blob_header_size = fields->blob_header_size,
 		.blob_frame_size = fields->blob_frame_size,
 		.nmethod_compile_id = fields->nmethod_compile_id,
@@ -120,6 +129,7 @@ static bool lay_out(struct java_vm *vm)
 	struct java_layout layout = lay_out_fields(fields);
 	uint64_t queue = java_field(vm, fields->interpreter, 8);
 	layout.seed = vm->target->seed;
+	layout.caller_sp_register = vm->version >= 20 ? 19 : 13;
 	layout.interpreter_start = java_field(vm, queue + fields->queue_start, 8);
 	layout.interpreter_size = java_field(vm, queue + fields->queue_end, 4);
 	if (!layout.interpreter_size || layout.interpreter_size != java_field(vm, queue + fields->queue_limit, 4))
@@ -211,7 +221,7 @@ static void release(struct runtime_instance *instance)
 
 const struct runtime runtime_java = {
 	.name = "Java",
-	.supports = "only HotSpot 11 and 17 to 25 on x86-64 is supported",
+	.supports = "only HotSpot " VERSIONS " is supported",
 	.may_be_in = may_be_in,
 	.recognise = recognise,
 	.describe = describe,

@@ -1,7 +1,13 @@
 /* Steps through HotSpot's generated code, by asking its code cache what lies at each address. */
 #pragma once
 
+#include "unwind/machine.h"
+
+#if MACHINE_IS_ARM64
+#include "runtimes/java/step_arm64.h"
+#else
 #include "runtimes/java/step_x86_64.h"
+#endif
 
 /* No frame is larger, so a size past it is the -1 of a stub that has none. */
 #define JAVA_MAX_FRAME_WORDS (1u << 20)
@@ -11,6 +17,32 @@ UNWIND_INLINE uint64_t java_read(struct unwind_memory *memory, uint64_t address,
 	uint64_t value = 0;
 	runtime_read(memory, address, &value, size);
 	return value;
+}
+
+UNWIND_INLINE enum step_result java_step_interpreter(struct unwind_memory *memory, const struct runtime_step *step,
+						     struct java_frame *frame)
+{
+	const struct java_layout *layout = step->layout;
+	const struct unwind_state *state = step->state;
+	frame->kind = JAVA_BETWEEN_METHODS;
+	if (state->is_interrupted) {
+		enum step_result result = java_step_between_methods(memory, step);
+		if (result != STEP_DECLINED)
+			return result;
+	}
+	JAVA_JOIN_PATHS();
+	struct java_interpreter_frame saved;
+	uint64_t fp = state->registers[REGISTER_FP];
+	if (fp < state->registers[REGISTER_SP] ||
+	    !unwind_read(memory, fp - JAVA_INTERPRETER_BELOW_FP, &saved, sizeof(saved)) ||
+	    !java_is_code(layout, saved.return_address))
+		return STEP_FAILED;
+	uint64_t const_method = java_read(memory, saved.method + layout->method_const_method, 8);
+	if (state->is_interrupted)
+		java_take_registers(memory, step, const_method, &saved);
+	*frame = (struct java_frame){ JAVA_INTERPRETED, java_method_identity(memory, layout, const_method),
+				      saved.method, saved.bytecode - const_method };
+	return java_return(step, saved.return_address, saved.caller_sp, saved.caller_fp);
 }
 
 UNWIND_INLINE void java_identify_compiled(struct unwind_memory *memory, const struct runtime_step *step,

@@ -14,9 +14,10 @@ struct java_layout {
 	struct java_heap {
 		uint64_t start, segment_map;
 	} heaps[JAVA_MAX_HEAPS]; /* in address order; the last is repeated if there are fewer */
-	uint32_t segment_bits, block_header_bytes, nmethod_bytes;
+	uint32_t segment_bits, block_header_bytes, nmethod_bytes, const_method_bytes;
+	uint32_t caller_sp_register; /* on arm64, as a method is entered in the interpreter */
 	/* Offsets of fields. */
-	uint32_t blob_header_size, blob_frame_size;
+	uint32_t blob_size, blob_header_size, blob_frame_size;
 	uint32_t nmethod_compile_id, nmethod_stubs, nmethod_original_pc;
 	uint32_t method_const_method, const_method_pool, const_method_code_size;
 	uint32_t pool_class, class_name, symbol_hash;

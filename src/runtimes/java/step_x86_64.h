@@ -1,11 +1,7 @@
 /* HotSpot's frames on x86-64. Compiled code uses rbp as it likes, but always saves it just under the return address. */
 #pragma once
 
-#include "runtimes/java/step_lookups.h"
-#include "runtimes/step.h"
-
-/* Lets the verifier merge the paths that led here, by making the compiler keep nothing in registers. */
-#define JAVA_JOIN_PATHS() __asm__ volatile("" ::: "memory")
+#include "runtimes/java/step_frames.h"
 
 /* DWARF's numbers. */
 enum {
@@ -32,30 +28,6 @@ enum {
 	JAVA_SAVE_RBP_NEAR = 0x246c8948, /* mov [rsp + one byte], rbp */
 	JAVA_SAVE_RBP_FAR = 0x24ac8948,
 };
-
-UNWIND_INLINE bool java_is_code(const struct java_layout *layout, uint64_t address)
-{
-	return address - layout->code_start < layout->code_size;
-}
-
-/* Generated code is called by generated code, but for the stub by which the VM enters Java. */
-UNWIND_INLINE enum step_result java_return(const struct runtime_step *step, uint64_t pc, uint64_t sp, uint64_t fp)
-{
-	if (!java_is_code(step->layout, pc))
-		return STEP_FAILED;
-	step->state->registers[REGISTER_FP] = fp;
-	return step_to(step->state, pc, sp);
-}
-
-/* From a frame whose last two words are the caller's rbp and the return address. */
-UNWIND_INLINE enum step_result java_leave_frame(struct unwind_memory *memory, const struct runtime_step *step,
-						uint64_t end)
-{
-	uint64_t saved[2];
-	if (!unwind_read(memory, end - sizeof(saved), saved, sizeof(saved)))
-		return STEP_FAILED;
-	return java_return(step, saved[1], end, saved[0]);
-}
 
 /*
  * In a method's body r13 is the bytecode at hand. On the way in it is the caller's stack pointer, and the return
@@ -84,31 +56,13 @@ UNWIND_INLINE enum step_result java_step_between_methods(struct unwind_memory *m
 	return java_is_code(step->layout, pc) ? java_return(step, pc, r13, fp) : STEP_DECLINED;
 }
 
-/* Fills in all of `frame` but its identity. */
-UNWIND_INLINE enum step_result java_step_interpreter(struct unwind_memory *memory, const struct runtime_step *step,
-						     struct java_frame *frame)
+/* For an interpreted frame that was stopped, the registers may be ahead of what it has saved. */
+UNWIND_INLINE void java_take_registers(struct unwind_memory *memory __attribute__((unused)),
+				       const struct runtime_step *step, uint64_t const_method,
+				       struct java_interpreter_frame *saved)
 {
-	const struct java_layout *layout = step->layout;
-	const struct unwind_state *state = step->state;
-	frame->kind = JAVA_BETWEEN_METHODS;
-	if (state->is_interrupted) {
-		enum step_result result = java_step_between_methods(memory, step);
-		if (result != STEP_DECLINED)
-			return result;
-	}
-	JAVA_JOIN_PATHS();
-	struct java_interpreter_frame saved;
-	uint64_t fp = state->registers[REGISTER_FP];
-	if (fp < state->registers[REGISTER_SP] ||
-	    !unwind_read(memory, fp - JAVA_INTERPRETER_BELOW_FP, &saved, sizeof(saved)) ||
-	    !java_is_code(layout, saved.return_address))
-		return STEP_FAILED;
-	uint64_t const_method = java_read(memory, saved.method + layout->method_const_method, 8);
-	*frame = (struct java_frame){ JAVA_INTERPRETED, java_method_identity(memory, layout, const_method),
-				      saved.method, saved.bytecode - const_method };
-	if (state->is_interrupted && state->registers[JAVA_R13] - const_method < JAVA_NEAR_BYTES)
-		frame->position = state->registers[JAVA_R13] - const_method;
-	return java_return(step, saved.return_address, saved.caller_sp, saved.caller_fp);
+	if (step->state->registers[JAVA_R13] - const_method < JAVA_NEAR_BYTES)
+		saved->bytecode = step->state->registers[JAVA_R13];
 }
 
 /* STEP_DECLINED unless the thread was stopped with the frame half built or half gone. */

@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "runtimes/java/vm.h"
 
 #define MAX_STUBS 4096
@@ -36,6 +37,20 @@ static const struct stubs *find_stubs(struct java_vm *vm)
 	return stubs;
 }
 
+/* What was `call_stub` is `Stub Generator call_stub_stub` in Java 26, and `call_stub_stub (stub gen)` in 27. */
+static const char *shorten(char *name)
+{
+	static const char prefix[] = "Stub Generator ";
+	char *end = strstr(name, "_stub (stub gen)");
+	if (text_starts_with(name, prefix) && text_ends_with(name, "_stub")) {
+		name += strlen(prefix);
+		end = strrchr(name, '_');
+	}
+	if (end)
+		*end = 0;
+	return name;
+}
+
 /* `name` is where the text is, or 0 for the blob's own. */
 static const char *find_name(struct java_vm *vm, const struct java_frame *frame, uint64_t name)
 {
@@ -46,7 +61,7 @@ static const char *find_name(struct java_vm *vm, const struct java_frame *frame,
 	target_read_text(vm->target, name ?: java_field(vm, frame->owner + vm->fields.blob_name, 8), text,
 			 sizeof(text));
 	if (*text && (kept = target_keep(vm->target, key, MAX_NAME_BYTES)))
-		snprintf(kept, MAX_NAME_BYTES, "[%s]", text);
+		snprintf(kept, MAX_NAME_BYTES, "[%s]", shorten(text));
 	return kept;
 }
 

@@ -22,6 +22,7 @@
 	X(space_low, "VirtualSpace::_low") \
 	X(block_bytes, "HeapBlock") \
 	X(blob_name, "CodeBlob::_name") \
+	X(blob_size, "CodeBlob::_size") \
 	X(blob_header_size, "CodeBlob::_header_size") \
 	X(blob_frame_size, "CodeBlob::_frame_size") \
 	X(blob_data_offset, "CodeBlob::_data_offset") \

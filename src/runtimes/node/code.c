@@ -1,8 +1,10 @@
 #include "runtimes/node/code.h"
 
 #include "base/memory.h"
+#include "runtimes/node/exits.h"
 #include "runtimes/node/step_words.h"
 #include "unwind/cursor.h"
+#include "unwind/machine.h"
 
 #define SCAN_BYTES 4096
 #define STREAM_ALIGNMENT 16
@@ -19,7 +21,7 @@ enum {
 
 static bool is_pointer(uint64_t word)
 {
-	return word % sizeof(word) == V8_TAG && word >> 16 && !(word >> 47);
+	return word % sizeof(word) == V8_TAG && word >> 16 && !(word >> (MACHINE_IS_ARM64 ? 48 : 47));
 }
 
 static bool is_stream_of(struct v8_heap *heap, uint64_t stream, uint64_t pointer, struct v8_object *code)
@@ -62,12 +64,15 @@ void v8_code_find(struct v8_heap *heap, uint64_t address, struct v8_code *code)
 	*code = (struct v8_code){ 0 };
 	if (!find_header(heap, address, &code->object))
 		return;
-	uint64_t offset = address - v8_word(&code->object, CODE_START);
+	code->start = v8_word(&code->object, CODE_START);
+	code->size = v8_u32(&code->object, version->code_size);
+	uint64_t offset = address - code->start;
 	uint32_t kind = v8_u32(&code->object, version->code_flags) & CODE_KIND_MASK;
 	uint32_t baseline = heap->image->constants[V8_KIND_BASELINE];
-	if (offset >= v8_u32(&code->object, version->code_size) || kind < baseline)
+	if (offset >= code->size || kind < baseline)
 		return;
 	code->offset = offset;
+	code->is_maglev = kind == baseline + 1;
 	code->tier = kind == baseline ? V8_BASELINE : V8_OPTIMISED;
 	if (v8_load_as(heap, v8_word(&code->object, version->code_data), V8_TYPE_INTERPRETER_DATA, &code->data))
 		v8_load(heap, v8_word(&code->data, sizeof(uint64_t)), &code->data);
@@ -102,6 +107,26 @@ static int32_t inlining_of(uint64_t position)
 	return (int32_t)(position >> 31 & UINT16_MAX) - 1;
 }
 
+static size_t places_by_exit(struct v8_heap *heap, const struct v8_code *code, struct v8_place places[V8_MAX_INLINED])
+{
+	struct v8_exit_frame frames[V8_MAX_INLINED];
+	struct v8_object literals, bytecode;
+	size_t count = v8_exit_frames(heap, code, frames);
+	if (!count ||
+	    !v8_load(heap, v8_element(heap, &code->data, heap->image->constants[V8_DEOPT_LITERALS]), &literals))
+		return 0;
+	for (size_t i = 0; i < count; i++) {
+		struct v8_function function;
+		struct v8_place *place = &places[count - 1 - i];
+		*place = (struct v8_place){ v8_element(heap, &literals, frames[i].literal), -1 };
+		if (!v8_function_load(heap, place->shared, 0, &function))
+			return 0;
+		if (v8_function_bytecode(heap, &function, &bytecode))
+			place->position = v8_bytecode_position(heap, &bytecode, frames[i].bytecode_offset);
+	}
+	return count;
+}
+
 size_t v8_code_places(struct v8_heap *heap, const struct v8_code *code, struct v8_place places[V8_MAX_INLINED])
 {
 	const uint32_t *constants = heap->image->constants, inlinings_at = constants[V8_DEOPT_INLININGS];
@@ -111,9 +136,14 @@ size_t v8_code_places(struct v8_heap *heap, const struct v8_code *code, struct v
 		shared = v8_word(&outer, WRAPPER_SHARED);
 	/* A frame whose code was given up returns to an exit at its end, which the table does not cover. */
 	int32_t exits = v8_small_integer(v8_element(heap, &code->data, inlinings_at + 1));
-	if (exits <= 0 || code->offset < (uint32_t)exits)
+	if (exits <= 0 || code->offset < (uint32_t)exits) {
 		position = search_positions(heap, v8_word(&code->object, heap->image->version->code_positions),
 					    code->offset);
+		bool has_only_exits = !position && code->is_maglev && heap->image->version->has_bare_maglev;
+		size_t count = has_only_exits ? places_by_exit(heap, code, places) : 0;
+		if (count)
+			return count;
+	}
 
 	CLEANUP(buffer_release) struct buffer inlinings = { 0 };
 	if (inlining_of(position) >= 0 &&

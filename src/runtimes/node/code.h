@@ -16,7 +16,10 @@ struct v8_code {
 	enum v8_tier tier;
 	struct v8_object object;
 	struct v8_object data; /* the bytecode, or what undoes the optimisation */
-	uint32_t offset;       /* of the address that was asked for */
+	bool is_maglev;
+	uint64_t start;
+	uint32_t size;
+	uint32_t offset; /* of the address that was asked for */
 };
 
 struct v8_place {

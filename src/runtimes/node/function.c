@@ -29,13 +29,14 @@ enum {
 
 /* How many lines end before each block of a script, as far as it has been read. */
 struct line_index {
+	uint32_t length; /* of the script that it has room for */
 	uint32_t block_count;
 	uint32_t lines_before[];
 };
 
 uint64_t v8_key(enum v8_key_kind kind, uint64_t identity, uint16_t thread_check, uint64_t more)
 {
-	return node_mix(node_mix(node_mix(identity) + ((uint64_t)kind << 16 | thread_check)) + more);
+	return node_mix(node_mix(node_mix(identity) + thread_check) + more) << 2 | kind;
 }
 
 static uint64_t identity_in_script(const struct v8_function *function, uint32_t literal_id)
@@ -153,7 +154,9 @@ uint32_t v8_function_line(struct v8_heap *heap, const struct v8_function *functi
 		return 0;
 	uint64_t key = v8_key(V8_KEY_LINES, identity_in_script(function, 0), function->thread_check, length);
 	size_t size = sizeof(struct line_index) + (length / BLOCK_CHARACTERS + 1) * sizeof(uint32_t);
-	struct line_index *index = target_find(heap->target, key) ?: target_keep(heap->target, key, size);
+	struct line_index *index = target_find(heap->target, key);
+	if (!index || index->length != length)
+		(index = target_keep(heap->target, key, size))->length = length;
 	uint32_t block = position / BLOCK_CHARACTERS, done = index->block_count;
 	for (; done < block; done++) {
 		index->lines_before[done + 1] = index->lines_before[done];

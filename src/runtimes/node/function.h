@@ -1,5 +1,4 @@
-/* A JavaScript function's name and file, and the line of a position in its script. Both are kept in the target's cache.
- */
+/* A JavaScript function's name and file, and the line of a position in its script. The target's cache keeps them. */
 #pragma once
 
 #include "runtimes/node/heap.h"
@@ -28,7 +27,7 @@ const struct v8_names *v8_function_names(struct v8_heap *heap, const struct v8_f
 uint32_t v8_function_line(struct v8_heap *heap, const struct v8_function *function, int32_t position);
 bool v8_function_bytecode(struct v8_heap *heap, const struct v8_function *function, struct v8_object *bytecode);
 
-/* For target_find(). */
+/* For target_find(). A process can make two hashes equal, but not have one kind of item taken for another. */
 enum v8_key_kind {
 	V8_KEY_NAMES,
 	V8_KEY_LINES,

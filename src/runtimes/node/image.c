@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "unwind/machine.h"
 
 /* V8's builtins and runtime alone are larger, so most files are passed over without a read. */
 #define LEAST_CODE_BYTES (8u << 20)
@@ -33,11 +34,13 @@ static const char *const variables[V8_CONSTANT_COUNT] = {
 
 /* A major version of Node.js keeps its V8's major and minor. Add a row only once the tests have passed on it. */
 static const struct v8_version versions[] = {
-	{ 11, 3, 16, 32, 32, 16, 24, 48, 56, false }, /* Node.js 20 */
-	{ 12, 4, 16, 32, 24, 8, 16, 48, 52, false },  /* 22 */
-	{ 13, 6, 24, 40, 24, 8, 16, 52, 56, false },  /* 24 */
-	{ 14, 1, 24, 40, 24, 8, 16, 52, 56, true },   /* 25 */
-	{ 14, 6, 24, 40, 24, 8, 16, 52, 56, true },   /* 26 */
+	{ 11, 3, 16, 32, 32, 16, 24, 48, 56, false },	   /* Node.js 20 */
+	{ 13, 6, 24, 40, 24, 8, 16, 52, 56, false, true }, /* 24 */
+#if !MACHINE_IS_ARM64
+	{ 12, 4, 16, 32, 24, 8, 16, 48, 52, false }, /* 22 */
+	{ 14, 1, 24, 40, 24, 8, 16, 52, 56, true },  /* 25 */
+	{ 14, 6, 24, 40, 24, 8, 16, 52, 56, true },  /* 26 */
+#endif
 };
 
 struct search {
@@ -71,11 +74,7 @@ static bool is_large(const struct elf_file *elf)
 
 static bool is_supported(const struct node_image *image)
 {
-#ifdef __x86_64__
 	bool is_known = image->version && image->constants[V8_TAGGED_SIZE] == sizeof(uint64_t);
-#else
-	bool is_known = false;
-#endif
 	/* V8 may be built without WebAssembly. */
 	for (size_t i = 0; i < V8_CONSTANT_COUNT; i++)
 		is_known &= image->constants[i] || i == V8_FRAME_WASM;

@@ -37,6 +37,7 @@ struct v8_version {
 	uint8_t bytecode_positions;
 	uint8_t code_data, code_positions, code_flags, code_size;
 	bool has_position_flags; /* two low bits, where a position table's entries had a sign */
+	bool has_bare_maglev;	 /* which records no positions: see exits.h */
 };
 
 struct node_image {

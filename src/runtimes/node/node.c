@@ -244,7 +244,8 @@ static bool name_frame(struct runtime_instance *instance, const struct runtime_f
 
 const struct runtime runtime_node = {
 	.name = "Node.js",
-	.supports = "only Node.js 20, 22 and 24 to 26 on x86-64, without pointer compression, is supported",
+	.supports = MACHINE_IS_ARM64 ? "only Node.js 20 and 24, without pointer compression, is supported"
+				     : "only Node.js 20, 22 and 24 to 26, without pointer compression, is supported",
 	.may_be_in = may_be_in,
 	.recognise = node_recognise,
 	.describe = describe,

@@ -1,6 +1,6 @@
 /*
  * V8's builtins and generated code have no rules, and keep a frame pointer. The step follows it, and notes which
- * function each frame runs while that is still where the frame says. All that is known of x86-64's frames is here.
+ * function each frame runs while that is still where the frame says.
  */
 #pragma once
 
@@ -9,9 +9,9 @@
 
 #define NODE_MAX_FRAME_BYTES (1u << 20)
 #define NODE_MAX_MARKER 128
-/* The interpreter's r9 and r12. It saves the offset in the frame only before a call. */
-#define NODE_REGISTER_OFFSET 9
-#define NODE_REGISTER_BYTECODE 12
+/* The interpreter's. It saves the offset in the frame only before a call. */
+#define NODE_REGISTER_OFFSET (MACHINE_IS_ARM64 ? 19 : 9)
+#define NODE_REGISTER_BYTECODE (MACHINE_IS_ARM64 ? 20 : 12)
 
 #ifdef __bpf__
 #define NODE_READING 0
@@ -60,23 +60,44 @@ UNWIND_INLINE void node_identify(struct unwind_memory *memory, const struct runt
 					node_field(memory, shared, layout->shared_literal_id - 4) >> 32);
 }
 
+#if MACHINE_IS_ARM64
+
+/* Where stopped code would return to if it had no frame. Nowhere, if the frame at hand has saved that address. */
+UNWIND_INLINE uint64_t node_return_address(struct unwind_memory *memory __attribute__((unused)),
+					   const struct unwind_state *state, const struct node_slots *slots)
+{
+	uint64_t link = state->registers[REGISTER_LINK];
+	return link == slots->caller_pc ? 0 : link & MACHINE_ADDRESS_MASK;
+}
+
+#else
+
+UNWIND_INLINE uint64_t node_return_address(struct unwind_memory *memory, const struct unwind_state *state,
+					   const struct node_slots *slots __attribute__((unused)))
+{
+	return unwind_read_word(memory, state->registers[REGISTER_SP]);
+}
+
+#endif
+
 /*
  * Whether interrupted code has a frame of its own cannot be told here. So it is given as one frame and the frame
  * pointer's as the next, and naming drops the second if the two are one.
  */
 UNWIND_INLINE enum step_result node_step_in_place(struct unwind_memory *memory, const struct runtime_step *step,
-						  uint64_t bytecode)
+						  const struct node_slots *slots)
 {
 	struct node_walk *walk = (struct node_walk *)step->walk->words;
 	struct unwind_state *state = step->state;
-	uint64_t sp = state->registers[REGISTER_SP], pc = unwind_read_word(memory, sp);
+	uint64_t sp = state->registers[REGISTER_SP], pc = node_return_address(memory, state, slots);
 	walk->flags = NODE_IS_GUESSED;
 	walk->position = ((const struct node_frame *)step->words)->position;
 	if (!unwind_is_code(memory, pc - 1)) {
 		pc = state->pc + 1;
 		walk->position = 0;
 	}
-	if (state->registers[NODE_REGISTER_BYTECODE] == bytecode && !(state->registers[NODE_REGISTER_OFFSET] >> 28))
+	if (state->registers[NODE_REGISTER_BYTECODE] == slots->bytecode &&
+	    !(state->registers[NODE_REGISTER_OFFSET] >> 28))
 		walk->position = state->registers[NODE_REGISTER_OFFSET];
 	return step_to(state, pc, sp);
 }
@@ -115,9 +136,9 @@ UNWIND_INLINE enum step_result node_step(struct unwind_memory *memory, const str
 			return STEP_DECLINED;
 		}
 		if (state->is_interrupted)
-			return node_step_in_place(memory, step, slots.bytecode);
+			return node_step_in_place(memory, step, &slots);
 	}
 	walk->flags = 0;
 	state->registers[REGISTER_FP] = slots.caller_fp;
-	return step_to(state, slots.caller_pc, fp + 2 * sizeof(uint64_t));
+	return step_above(state, slots.caller_pc, fp + 2 * sizeof(uint64_t));
 }
