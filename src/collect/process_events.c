@@ -113,7 +113,8 @@ static void read_mapping(struct cursor *in, struct process_event *event)
 	cursor_take(in, 8); /* the device */
 	event->inode = cursor_u64(in);
 	cursor_take(in, 16); /* the inode's generation, protection and flags */
-	snprintf(event->path, EVENT_PATH_MAX_BYTES, "%.*s", EVENT_PATH_MAX_BYTES - 1, cursor_string(in));
+	const char *path = cursor_string(in);
+	*(char *)mempcpy(event->path, path, strnlen(path, EVENT_PATH_MAX_BYTES - 1)) = 0;
 }
 
 /* False for what is of no interest: threads that come and go, and changes of name. */

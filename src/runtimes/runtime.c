@@ -1,5 +1,7 @@
 #include "runtimes/runtime.h"
 
+#include <string.h>
+
 #include "base/text.h"
 
 #define ENTRY(name) &runtime_##name,
@@ -9,7 +11,10 @@ void runtime_names_add(struct runtime_names *names, enum frame_kind kind, const 
 		       uint32_t line)
 {
 	struct frame frame = { .kind = kind, .name = dictionary_string(names->dictionary, name), .line = line };
-	frame.file = dictionary_string(names->dictionary, file);
+	/* Most frames are in the file of their callee, which takes less to compare than to look up. */
+	if (strcmp(dictionary_text(names->dictionary, names->last_file), file))
+		names->last_file = dictionary_string(names->dictionary, file);
+	frame.file = names->last_file;
 	names->count = MIN(names->count + 1, RUNTIME_MAX_INLINED);
 	names->frames[names->count - 1] = dictionary_frame(names->dictionary, &frame);
 }

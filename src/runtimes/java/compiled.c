@@ -11,6 +11,7 @@
 /* A place (PcDesc) maps an address to a scope: a method, a position in it, and the scope that it is inlined in. */
 struct tables {
 	uint64_t code, places, places_end, scopes, methods;
+	uint64_t key; /* of the compiled code */
 };
 
 /* Java 23 moved places and scopes out of the code cache, and Java 25 the methods. */
@@ -86,6 +87,24 @@ static void add_source(struct buffer *out, const struct java_method *method, uin
 	buffer_append(out, method->bytes, method->lines_at);
 }
 
+/* Scopes name methods by their number in the compiled code, which keeps them loaded for as long as it lasts. */
+static const struct java_method *find_method(struct java_vm *vm, const struct tables *tables, uint64_t number)
+{
+	struct numbered {
+		uint64_t address;
+		uint32_t identity;
+	};
+	uint64_t key = java_key(JAVA_ITEM_NUMBERED, java_mix(tables->key, number));
+	const struct numbered *known = target_find(vm->target, key);
+	if (known)
+		return java_method_once_at(vm, known->address, known->identity);
+	uint64_t address = java_field(vm, tables->methods + (number - 1) * 8, 8);
+	const struct java_method *method = java_method_at(vm, address);
+	if (method)
+		*(struct numbered *)target_keep(vm->target, key, sizeof(*known)) = (struct numbered){ address, method->identity };
+	return method;
+}
+
 /* Returns the outermost method, or NULL if the chain cannot be followed to its end. */
 static const struct java_method *read_scopes(struct java_vm *vm, const struct tables *tables, uint32_t scope,
 					     struct buffer *out)
@@ -99,8 +118,7 @@ static const struct java_method *read_scopes(struct java_vm *vm, const struct ta
 		uint64_t number = java_number(vm, &in);
 		/* One more than the index, so that 0 can stand for the method's entry. */
 		uint32_t position = java_number(vm, &in);
-		const struct java_method *method =
-			java_method_at(vm, java_field(vm, tables->methods + (number - 1) * 8, 8));
+		const struct java_method *method = find_method(vm, tables, number);
 		if (!method)
 			break;
 		if (depth < RUNTIME_MAX_INLINED || !scope)
@@ -150,6 +168,7 @@ static const struct sources *read_sources(struct java_vm *vm, const struct java_
 {
 	CLEANUP(buffer_release) struct buffer bytes = { 0 };
 	struct tables tables = find_tables(vm, frame->owner);
+	tables.key = java_frame_key(frame);
 	uint32_t scope = find_scope(vm, &tables, frame->position);
 	if (scope) {
 		const struct java_method *last = read_scopes(vm, &tables, scope, &bytes);
