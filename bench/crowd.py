@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 import agent_cost
 import pytorch
-from measure import ROOT, Result, words
+from measure import ROOT, Result, Skipped, words
 
 ALIVE = 2000
 PER_SECOND = 200
@@ -20,7 +20,8 @@ PER_SECOND = 200
 @contextlib.contextmanager
 def crowded() -> Iterator["subprocess.Popen[bytes]"]:
     """A shell, whose output goes on with how many short processes have ended, each second."""
-    training = shlex.join(words(pytorch.python(), ROOT / "tests/workloads/train.py", "transformer", 3600))
+    # The training takes what the others leave.
+    training = shlex.join(words("nice", pytorch.python(), ROOT / "tests/workloads/train.py", "transformer", 3600))
     crowd = shlex.join(words(sys.executable, ROOT / "tests/workloads/crowd.py", ALIVE, PER_SECOND))
     with subprocess.Popen(["sh", "-c", f"{training} | (read -r _ && exec {crowd})"], stdout=subprocess.PIPE,
                           start_new_session=True) as shell:
@@ -39,5 +40,5 @@ def agent() -> list[Result]:
         assert shell.stdout
         rate = int(os.read(shell.stdout.fileno(), 1 << 16).split()[-1]) / (time.monotonic() - start)
     if rate < 0.95 * PER_SECOND:
-        raise RuntimeError(f"only {rate:.0f} processes ran in a second: the machine is too slow, or is not idle")
+        raise Skipped(f"only {rate:.0f} processes ran in a second: the machine is too slow, or is not idle")
     return results

@@ -44,7 +44,7 @@ struct runtime_names {
 	uint32_t frames[RUNTIME_MAX_INLINED];
 	size_t count;
 	uint32_t last_file; /* runtime_names_add()'s own; 0 at first */
-	size_t unknown; /* add to it for a frame whose name could not be read, which is reported as a loss */
+	size_t unknown;	    /* add to it for a frame whose name could not be read, which is reported as a loss */
 };
 
 struct runtime {

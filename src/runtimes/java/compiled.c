@@ -101,7 +101,8 @@ static const struct java_method *find_method(struct java_vm *vm, const struct ta
 	uint64_t address = java_field(vm, tables->methods + (number - 1) * 8, 8);
 	const struct java_method *method = java_method_at(vm, address);
 	if (method)
-		*(struct numbered *)target_keep(vm->target, key, sizeof(*known)) = (struct numbered){ address, method->identity };
+		*(struct numbered *)target_keep(vm->target, key, sizeof(*known)) =
+			(struct numbered){ address, method->identity };
 	return method;
 }
 
