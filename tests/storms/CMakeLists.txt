@@ -16,7 +16,7 @@ set_target_properties(unloadable PROPERTIES LIBRARY_OUTPUT_DIRECTORY ../standin/
 file(GLOB library_sources CONFIGURE_DEPENDS ${CMAKE_SOURCE_DIR}/src/inject/*.c ${CMAKE_SOURCE_DIR}/src/unwind/*.c)
 add_library(inject-tsan OBJECT EXCLUDE_FROM_ALL ${library_sources})
 target_compile_options(inject-tsan PRIVATE -fsanitize=thread -fvisibility=hidden
-	-include ${CMAKE_CURRENT_SOURCE_DIR}/seen_mappings.h)
+	-include ${CMAKE_CURRENT_SOURCE_DIR}/raw_calls.h)
 add_library(shim-tsan OBJECT EXCLUDE_FROM_ALL ${CMAKE_SOURCE_DIR}/src/preload/wrappers.c
 	${CMAKE_SOURCE_DIR}/src/preload/symbols.c)
 target_compile_options(shim-tsan PRIVATE -fvisibility=hidden)

@@ -1,7 +1,4 @@
-/*
- * Starts the library as the shim does, which itself refuses a process with a sanitizer. ThreadSanitizer cannot bear a
- * handler that interrupts it, so the timer's signal is let in only before a timed call.
- */
+/* Starts the library as the shim does, which itself refuses a process with a sanitizer. Samples come at timed calls. */
 #include <stdlib.h>
 
 #include "inject/host.h"
@@ -9,25 +6,20 @@
 #include "preload/symbols.h"
 #include "preload/wrappers.h"
 
+#define CALLS_IN_SAMPLE 8
+
+void *storm_timer_value;
 static __thread __attribute__((tls_model("initial-exec"))) void *thread_word;
 static const struct shim_hooks *real;
 
-static void change_mask(int how)
-{
-	uint64_t mask = host_signal_bit(HOST_SIGNAL);
-	RAW_CALL(SYS_rt_sigprocmask, how, &mask, NULL, sizeof(mask));
-}
-
 static bool begin_wait(struct shim_wait *wait)
 {
-	change_mask(SIG_UNBLOCK);
-	change_mask(SIG_BLOCK);
+	static atomic_uint calls;
+	siginfo_t info = { .si_signo = HOST_SIGNAL, .si_code = SI_TIMER };
+	info.si_value.sival_ptr = __atomic_load_n(&storm_timer_value, __ATOMIC_RELAXED);
+	if (++calls % CALLS_IN_SAMPLE == 0)
+		RAW_CALL(SYS_rt_tgsigqueueinfo, RAW_CALL(SYS_getpid), RAW_CALL(SYS_gettid), HOST_SIGNAL, &info);
 	return real->begin_wait(wait);
-}
-
-static void *end_at_once(void *unused)
-{
-	return unused;
 }
 
 void self_start_leave(void)
@@ -37,14 +29,8 @@ void self_start_leave(void)
 static __attribute__((constructor)) void start(void)
 {
 	static struct shim_hooks hooks;
-	pthread_t thread;
-	/* glibc unblocks the signal along with the first thread. */
-	if (!getenv("STORM_SHIM") || pthread_create(&thread, NULL, end_at_once, NULL) || pthread_join(thread, NULL))
-		return;
-	change_mask(SIG_BLOCK);
-	real = host_start(&(struct shim){ SHIM_VERSION, (char *)&thread_word - (char *)__builtin_thread_pointer(),
-					  symbols_find });
-	if (!real)
+	struct shim shim = { SHIM_VERSION, (char *)&thread_word - (char *)__builtin_thread_pointer(), symbols_find };
+	if (!getenv("STORM_SHIM") || !(real = host_start(&shim)))
 		return;
 	hooks = *real;
 	hooks.begin_wait = begin_wait;

@@ -1,7 +1,7 @@
 /*
  * Launches kernels on the stand-in while it forks, loads libraries, takes signals and churns threads, until its input
  * ends. It aborts if anything is not as it would be alone, and otherwise always prints the same and exits with STATUS.
- * Usage: storm [setgid]
+ * Usage: storm [unsanitized]
  */
 #include <dlfcn.h>
 #include <nvtx3/nvToolsExt.h>
@@ -14,6 +14,7 @@
 #include "launching.h"
 
 #define STATUS 42
+#define STUCK_NS (60 * SECOND_NS)
 #define EXPECT(condition) standin_require(condition, #condition)
 #define COUNT(array) (sizeof(array) / sizeof(*(array)))
 
@@ -26,7 +27,8 @@ struct storm {
 
 static CUfunction saxpy;
 static atomic_bool is_over;
-static bool sets_gid;
+/* ThreadSanitizer puts signals off, and loses one whose thread ends first. It knows nothing of setgid()'s. */
+static bool is_unsanitized;
 /* glibc does not let a child use the loader if it was forked while another thread did. */
 static pthread_mutex_t loader_lock = PTHREAD_MUTEX_INITIALIZER;
 static sem_t handled;
@@ -115,16 +117,18 @@ static void libraries(unsigned number)
 	usleep(200);
 }
 
+/* A fork can leave ThreadSanitizer's allocator locked, so there a child must not allocate. */
 static void be_child(unsigned number)
 {
-	nvtxRangePushA("in a child");
-	nvtxRangePop();
 	burn(number % 8 ? 0 : 25000000);
 	usleep(100);
-	if (!dlopen("libfirst.so.1", RTLD_NOW))
-		_exit(100);
+	if (is_unsanitized) {
+		nvtxRangePushA("in a child");
+		nvtxRangePop();
+		EXPECT(dlopen("libfirst.so.1", RTLD_NOW));
+	}
 	if (number % 3 == 0)
-		exit(0);
+		(is_unsanitized ? exit : _exit)(0);
 	if (number % 3 == 1)
 		execl("/bin/false", "false", NULL);
 	_exit(2);
@@ -180,11 +184,11 @@ static void on_signal(int number)
 static void signals(unsigned number)
 {
 	size_t target = number % COUNT(storms);
-	CHECK(target ? pthread_kill(storms[target].thread, SIGUSR1) : kill(getpid(), SIGUSR1));
+	CHECK(target || !is_unsanitized ? pthread_kill(storms[target ?: 1].thread, SIGUSR1) : kill(getpid(), SIGUSR1));
 	while (sem_wait(&handled))
 		EXPECT(errno == EINTR);
 	EXPECT(sem_trywait(&handled));
-	if (sets_gid && number % 64 == 0)
+	if (is_unsanitized && number % 64 == 0)
 		CHECK(setgid(getgid()));
 }
 
@@ -199,6 +203,20 @@ static void *rage(void *argument)
 	return NULL;
 }
 
+static void await_turn(const struct storm *storm, unsigned wanted)
+{
+	int64_t moved_ns = standin_now_ns(CLOCK_MONOTONIC);
+	for (unsigned seen = storm->turns; seen < wanted; usleep(1000)) {
+		int64_t now_ns = standin_now_ns(CLOCK_MONOTONIC);
+		moved_ns = seen == storm->turns ? moved_ns : now_ns;
+		seen = storm->turns;
+		if (now_ns - moved_ns < STUCK_NS)
+			continue;
+		dprintf(STDOUT_FILENO, "%s is stuck in turn %u\n", storm->name, seen - 1);
+		_exit(1);
+	}
+}
+
 /* Until each storm has had this many more turns. */
 static void await_turns(unsigned count)
 {
@@ -206,15 +224,14 @@ static void await_turns(unsigned count)
 	for (size_t i = 0; i < COUNT(storms); i++)
 		before[i] = storms[i].turns;
 	for (size_t i = 0; i < COUNT(storms); i++)
-		while (storms[i].turns - before[i] <= count)
-			usleep(1000);
+		await_turn(&storms[i], before[i] + count + 1);
 }
 
 int main(int count, char **arguments)
 {
 	CUmodule module;
 	pthread_t echoer, straggler;
-	sets_gid = count > 1;
+	is_unsanitized = count > 1;
 	nvtxRangePushA("main");
 	CHECK(cuInit(0));
 	CHECK(cuModuleLoadData(&module, ""));

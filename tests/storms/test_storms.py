@@ -32,8 +32,8 @@ def sanitized(name, has_shim):
 
 
 WAYS = {
-    "library": lambda: ["env", "-u", "LD_PRELOAD", STORMS / "storm", "setgid"],
-    "shim": lambda: [STORMS / "storm", "setgid"],
+    "library": lambda: ["env", "-u", "LD_PRELOAD", STORMS / "storm", "unsanitized"],
+    "shim": lambda: [STORMS / "storm", "unsanitized"],
     "library-tsan": functools.partial(sanitized, "sound", False),
     "shim-tsan": functools.partial(sanitized, "sound", True),
 }
@@ -89,7 +89,8 @@ def weather(standin, command, fate=spared, is_recorded=True):
 
         try:
             for number in range(ROUNDS):
-                reader.stdin.write(bytes([TURNS]))
+                # While the reader is stopped, each child that has the shim waits 2 s at its exit.
+                reader.stdin.write(bytes([1 if fate in (stopped, stopped_and_continued) and number else TURNS]))
                 if not read_until(b"raging"):
                     break
                 fate(reader, number)
@@ -104,7 +105,7 @@ def weather(standin, command, fate=spared, is_recorded=True):
 
 
 def test_alone(standin):
-    assert weather(standin, [STORMS / "storm", "setgid"], is_recorded=False) == ALONE
+    assert weather(standin, [STORMS / "storm", "unsanitized"], is_recorded=False) == ALONE
 
 
 @pytest.mark.parametrize("fate", [spared, killed, stopped, stopped_and_continued, paused_and_resumed])

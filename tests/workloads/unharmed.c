@@ -299,6 +299,27 @@ static void failing_loads(void)
 		pthread_join(threads[i], NULL);
 }
 
+static pthread_barrier_t gathering;
+
+FRAME static void *gather(void *unused)
+{
+	pthread_barrier_wait(&gathering);
+	return unused;
+}
+
+/* As many threads at once as the argument says. */
+static void crowd(void)
+{
+	size_t count = strtoul(arguments[0], NULL, 10);
+	pthread_t *threads = calloc(count, sizeof(*threads));
+	EXPECT(threads && !pthread_barrier_init(&gathering, NULL, count));
+	for (size_t i = 0; i < count; i++)
+		threads[i] = start(gather);
+	for (size_t i = 0; i < count; i++)
+		pthread_join(threads[i], NULL);
+	free(threads);
+}
+
 static void *burn_until_done(void *unused)
 {
 	while (!is_done)
@@ -520,6 +541,7 @@ int main(int argc, char **argv)
 		      CASE(own_interruptions),
 		      CASE(ignored_signals),
 		      CASE(locks),
+		      CASE(crowd),
 		      CASE(failing_loads),
 		      CASE(signals),
 		      CASE(execs),
