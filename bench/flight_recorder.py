@@ -1,19 +1,18 @@
 """What the flight recorder adds to an agent's cost, at a high launch rate."""
 
-import os
 import subprocess
 import tempfile
 
-from launch_cost import LAUNCHES_PER_SECOND, STANDIN
 from agent_cost import server
-from measure import BUILD, KERNLIGHT, Cost, Result, Skipped, wait_for_cost, words
+from launch_cost import LAUNCHES_PER_SECOND, STANDIN, on_standin
+from measure import BUILD, KERNLIGHT, Cost, Result, wait_for_cost, words
 
 SECONDS = 30
 
 
 def agent_cost(address: str, *flags: str) -> Cost:
-    variables = {"LD_LIBRARY_PATH": str(STANDIN / "lib"), "CUDA_INJECTION64_PATH": str(BUILD / "libkernlight.so")}
-    workload = subprocess.Popen([STANDIN / "gpu-steady"], env={**os.environ, **variables}, stdin=subprocess.PIPE,
+    variables = {**on_standin(), "CUDA_INJECTION64_PATH": str(BUILD / "libkernlight.so")}
+    workload = subprocess.Popen([STANDIN / "gpu-steady"], env=variables, stdin=subprocess.PIPE,
                                 stdout=subprocess.DEVNULL)
     with workload, tempfile.TemporaryDirectory() as spool:
         agent = subprocess.Popen(words(KERNLIGHT, "agent", "--server", address, "--pid", workload.pid, "--data-dir",
@@ -28,8 +27,6 @@ def agent_cost(address: str, *flags: str) -> Cost:
 
 
 def cost() -> list[Result]:
-    if not (STANDIN / "gpu-steady").exists():
-        raise Skipped("the stand-in needs NVIDIA's headers: set KERNLIGHT_CUDA_INCLUDE and build again")
     with server() as address:
         without, recording = agent_cost(address, "--flight-recorder=false"), agent_cost(address)
     what = f"Agent with the flight recorder, over {SECONDS} s of {LAUNCHES_PER_SECOND:,} launches a second"

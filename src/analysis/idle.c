@@ -22,7 +22,7 @@ void idle_keep_gaps(struct idle *idle, struct idle_gap_spans wanted)
 	idle->gap_spans = wanted;
 }
 
-void idle_device_free(struct idle_device *device)
+static void idle_device_free(struct idle_device *device)
 {
 	idle_queue_release(&device->work);
 	idle_queue_release(&device->edges);

@@ -91,7 +91,6 @@ void idle_charge(struct map *accounts, union idle_account account, int64_t durat
 uint32_t idle_launch_stack(const struct idle *idle, const struct idle_work *work);
 /* Moves the cursor towards `until_ns`. The threads' activities must be sorted and must not overlap. */
 void idle_sweep(struct idle *idle, struct idle_device *device, int64_t until_ns);
-void idle_device_free(struct idle_device *device);
 void idle_thread_free(struct idle_thread *thread);
 /* All of them, or those not used since the last call. */
 void idle_forget_sources(struct idle *idle, bool all);

@@ -56,7 +56,9 @@ static bool find_number(struct point_table *table, struct point_series series)
 	return known;
 }
 
-void point_table_add(struct point_table *table, struct point_series series, int64_t time_ns, struct point_sum sum)
+/* The ids are the table's own. */
+static void point_table_add(struct point_table *table, struct point_series series, int64_t time_ns,
+			    struct point_sum sum)
 {
 	const struct point_shape *shape = &table->shape;
 	if (!find_number(table, series)) {

@@ -47,9 +47,6 @@ struct point_table *point_table_new(struct point_shape shape);
 void point_table_free(struct point_table *table);
 DEFINE_FREEP(point_table)
 
-/* The ids are the table's own. */
-void point_table_add(struct point_table *table, struct point_series series, int64_t time_ns, struct point_sum sum);
-
 static inline const struct point_sum *point_table_steps(const struct point_table *table,
 							const struct point_series *series)
 {

@@ -15,7 +15,8 @@ bool help_is_asked(const char *word)
 	return false;
 }
 
-void help_print_heading(const char *text)
+/* In bold, on a terminal. */
+static void help_print_heading(const char *text)
 {
 	printf(terminal_has_colour(STDOUT_FILENO) ? "\n" COLOUR_BOLD "%s" COLOUR_END "\n" : "\n%s\n", text);
 }
@@ -52,7 +53,8 @@ static void print_for_people(const struct command *command, const flag_list *fla
 	printf("\nEach flag can also be set in the environment: --some-flag is KERNLIGHT_SOME_FLAG.\n");
 }
 
-void help_print_roff(const char *text)
+/* With all that roff would take for markup escaped. */
+static void help_print_roff(const char *text)
 {
 	static const char special[] = "\\-'\"`^~";
 	static const char *const escapes[] = { "\\e", "\\-", "\\(aq", "\\(dq", "\\(ga", "\\(ha", "\\(ti" };

@@ -12,10 +12,6 @@ typedef VEC(const struct flag *) flag_list;
 bool help_is_asked(const char *word);
 void help_print(const char *word, const struct command *command, const flag_list *flags);
 
-/* In bold, on a terminal. */
-void help_print_heading(const char *text);
 /* Those of a subcommand, or of the whole program for "". */
 void help_print_examples(const char *command);
 void help_print_examples_in_manual(const char *command);
-/* With all that roff would take for markup escaped. */
-void help_print_roff(const char *text);

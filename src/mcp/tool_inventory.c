@@ -59,7 +59,8 @@ static void write_total(struct tool_call *call, const json_t *reply)
 	buffer_u8(&call->out, '\n');
 }
 
-struct error *tool_write_losses(struct tool_call *call)
+/* Warns of what was dropped from the selection. */
+static struct error *tool_write_losses(struct tool_call *call)
 {
 	json_auto_t *reply = NULL;
 	TRY(tool_ask(call, "losses", call->arguments, &reply));

@@ -189,7 +189,8 @@ static struct error *read_arguments(const struct tool *tool, const json_t *given
 	return NULL;
 }
 
-struct error *tool_fetch(const struct tool_call *call, const char *route, const json_t *arguments, struct buffer *body)
+static struct error *tool_fetch(const struct tool_call *call, const char *route, const json_t *arguments,
+				struct buffer *body)
 {
 	CLEANUP(buffer_release) struct buffer path = { 0 };
 	buffer_printf(&path, "/api/v1/%s", route);

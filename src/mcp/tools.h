@@ -20,9 +20,10 @@ struct tool_call {
 	bool found_nothing; /* then the error that the tool returns is followed by what does exist */
 };
 
-/* Reads a route below /api/v1/, with those of `arguments` that the API knows added to its query. */
-struct error *tool_fetch(const struct tool_call *call, const char *route, const json_t *arguments, struct buffer *body);
-/* The same, as JSON. The caller drops the reply, even after an error. */
+/*
+ * Reads the JSON of a route below /api/v1/, with those of `arguments` that the API knows added to its query.
+ * The caller drops the reply, even after an error.
+ */
 struct error *tool_ask(const struct tool_call *call, const char *route, const json_t *arguments, json_t **reply);
 /* The same for a route that gives a profile, with an error if that is empty. Writes its type, total and range. */
 struct error *tool_ask_profile(struct tool_call *call, const char *route, json_t **reply);
@@ -31,8 +32,6 @@ struct error *tool_found_nothing(struct tool_call *call, const char *why);
 void tool_write_range(struct tool_call *call, const json_t *reply);
 /* As a selector, which can be passed back. */
 void tool_write_labels(struct tool_call *call, const json_t *labels);
-/* Warns of what was dropped from the selection. */
-struct error *tool_write_losses(struct tool_call *call);
 /* The types, times and labels that there are, whatever the call selected. */
 struct error *tool_write_inventory(struct tool_call *call);
 

@@ -46,17 +46,12 @@ static const struct metric metrics[] = {
 	{ METRIC_INFERENCE_LATENCY, METRIC_HISTOGRAM, "seconds", "Time from a request to its last token." },
 };
 
-const struct metric *metric_next(const struct metric *previous)
-{
-	return !previous ? metrics : previous + 1 < metrics + COUNT_OF(metrics) ? previous + 1 : NULL;
-}
-
 const struct metric *metric_find(const char *name)
 {
-	const struct metric *metric = metrics;
-	while (metric && strcmp(metric->name, name))
-		metric = metric_next(metric);
-	return metric;
+	for (size_t i = 0; i < COUNT_OF(metrics); i++)
+		if (!strcmp(metrics[i].name, name))
+			return &metrics[i];
+	return NULL;
 }
 
 struct metric metric_or_gauge(const char *name)

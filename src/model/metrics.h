@@ -107,6 +107,4 @@ struct metric {
 const struct metric *metric_find(const char *name);
 /* One that a newer collector knows is read as a gauge. The name is borrowed. */
 struct metric metric_or_gauge(const char *name);
-/* Goes through all of them: NULL gives the first, and the last gives NULL. */
-const struct metric *metric_next(const struct metric *previous);
 const char *metric_kind_name(enum metric_kind kind);

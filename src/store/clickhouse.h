@@ -67,7 +67,6 @@ void row_put_u32(struct buffer *rows, uint32_t value);
 void row_put_u64(struct buffer *rows, uint64_t value);
 void row_put_double(struct buffer *rows, double value);
 void row_put_text(struct buffer *rows, const char *text);
-double row_double(struct cursor *in);
 /* A String's bytes, in place. */
 struct cursor row_bytes(struct cursor *in);
 /* A copy of a String, which the caller frees. */

@@ -39,13 +39,6 @@ void row_put_text(struct buffer *rows, const char *text)
 	buffer_string(rows, text);
 }
 
-double row_double(struct cursor *in)
-{
-	double value;
-	cursor_copy(in, &value, sizeof(value));
-	return value;
-}
-
 struct cursor row_bytes(struct cursor *in)
 {
 	return cursor_slice(in, cursor_varint(in));

@@ -15,9 +15,6 @@ from collections.abc import Iterator
 from ctypes import byref, c_size_t, c_void_p
 from typing import Optional
 
-# As in standin.h.
-PAGEABLE_BYTES_PER_SECOND = 5 * 10**9
-BYTES_PER_SECOND = 20 * 10**9
 ALL_REDUCE = "ncclDevKernel_AllReduce_Sum_f32_RING_LL"
 
 Stream = Optional[c_void_p]

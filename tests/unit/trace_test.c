@@ -134,16 +134,13 @@ static void a_mutated_nsight_export_is_read_or_refused(void **state)
 	sqlite3_close(database);
 }
 
-/* The checksum is made right, as a hostile sender would. */
 static bool accepts_all(void *context, const struct dictionary *dictionary, uint32_t labels, bool is_origin)
 {
-	(void)context, (void)dictionary, (void)labels, (void)is_origin;
 	return true;
 }
 
 static void a_source_at_its_limit_keeps_the_longest_spans_and_says_so(void **state)
 {
-	(void)state;
 	CLEANUP(batch_freep) struct batch *batch = batch_new();
 	CLEANUP(buffer_release) struct buffer bytes = { 0 };
 	for (int64_t i = 0; i < 100; i++)
@@ -162,6 +159,7 @@ static void a_source_at_its_limit_keeps_the_longest_spans_and_says_so(void **sta
 	assert_int_equal(strtoul(strstr(summary.warnings.items[0], "lacks ") + 6, NULL, 10), 100 - kept->spans.count);
 }
 
+/* The checksum is made right, as a hostile sender would. */
 static void forged_spans_are_refused_or_in_range(void **state)
 {
 	CLEANUP(buffer_release) struct buffer text = { 0 }, bytes = { 0 };
