@@ -1,11 +1,17 @@
-"""Marks that every suite shares."""
+"""Marks and fixtures that every suite shares."""
 
+import ctypes
+import fcntl
 import os
 import signal
+import socket
+import struct
 
 import pytest
 
-from harness import can_use_bpf
+from gpu_rig import Standin
+from harness import BUILD, can_use_bpf
+from serving import serving
 
 # Keeps the commands under test from the server that a developer has saved with `kernlight configure`.
 os.environ["XDG_CONFIG_HOME"] = "/nonexistent"
@@ -25,3 +31,27 @@ def pytest_runtest_logreport(report):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("bpf") and not can_use_bpf():
         pytest.skip("needs root and a kernel with BTF")
+
+
+@pytest.fixture
+def server(tmp_path):
+    with serving("server", "--data-dir", tmp_path / "data") as running:
+        yield running
+
+
+@pytest.fixture
+def standin(tmp_path):
+    return Standin(BUILD / "tests/standin", tmp_path)
+
+
+@pytest.fixture
+def own_network():
+    """Gives this thread, and what it starts, a network that has only loopback."""
+    libc, new_network, set_flags, up = ctypes.CDLL(None), 0x40000000, 0x8914, 1
+    with open("/proc/thread-self/ns/net") as original:
+        if libc.unshare(new_network):
+            pytest.skip("needs root, for a network namespace")
+        with socket.socket() as control:
+            fcntl.ioctl(control, set_flags, struct.pack("16sH22x", b"lo", up))
+        yield
+        assert not libc.setns(original.fileno(), new_network)

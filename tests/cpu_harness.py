@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, KERNLIGHT, ROOT, folded, kernlight, wait_for
+from harness import BUILD, CACHE, KERNLIGHT, ROOT, folded, kernlight, wait_for
 
 WORKLOADS = BUILD / "tests/workloads"
 SHAPES = WORKLOADS / "shapes"
@@ -20,7 +20,6 @@ PLUGINS = [WORKLOADS / f"lib{name}_plugin.so" for name in ("first", "second")]
 SCRIPTS = ROOT / "tests/workloads"
 HZ = 997
 PERIOD_NS = 10**9 // HZ
-CACHE = Path(os.environ.get("KERNLIGHT_CACHE", Path.home() / ".cache/kernlight"))
 
 
 def with_bpf(folder, *arguments, **options):

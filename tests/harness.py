@@ -14,6 +14,9 @@ import pytest
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("KERNLIGHT_BUILD", ROOT / "build")).resolve()
 KERNLIGHT = BUILD / "kernlight"
+# Where scripts/conda-env and its like keep what they fetch.
+CACHE = Path(os.environ.get("KERNLIGHT_CACHE")
+             or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "kernlight"))
 
 
 def can_use_bpf():

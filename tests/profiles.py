@@ -1,37 +1,16 @@
-"""Other tools' profiles: made-up ones, and public ones with the totals that their README gives."""
-
-import pytest
-
-from harness import ROOT
-
-REAL_FOLDER = ROOT.parent / "shared/data/profiles"
-# The first type of each is its default.
-REAL_TOTALS = {
-    "go-cpu.pprof": {"cpu": 63_850_000_000, "samples": 6385},
-    "go-heap.pb.gz": {
-        "alloc_space": 116_044_559_690,
-        "alloc_objects": 310_797_348,
-        "inuse_objects": 74_172,
-        "inuse_space": 14_730_706,
-    },
-    "labelled.pb.gz": {"samples": 462},
-    "node.pb.gz": {"samples": 190},
-    "host.otlp": {"cpu": 189 * 50_000_000},  # its period
-    "rust.perf.txt": {"cpu": 1_627_118_592, "samples": 96},
-    "with-pid.perf.txt": {"samples": 137},
-    "vertx.folded": {"samples": 285},
-}
-
-
-def real(name):
-    if not (REAL_FOLDER / name).exists():
-        pytest.skip(f"needs {REAL_FOLDER / name}")
-    return REAL_FOLDER / name
+"""Other tools' profiles, made up, and the protobuf that they are written in."""
 
 
 def varint(value):
     value %= 1 << 64
     return bytes([value]) if value < 128 else bytes([value & 127 | 128]) + varint(value >> 7)
+
+
+def read_varint(data, at):
+    value = shift = 0
+    while data[at] > 127:
+        value, shift, at = value | (data[at] & 127) << shift, shift + 7, at + 1
+    return value | data[at] << shift, at + 1
 
 
 def message(*fields):

@@ -1,6 +1,5 @@
 """Prometheus's own checker of metrics. Only tests/conda may use this."""
 
-import os
 import shutil
 import subprocess
 import tempfile
@@ -8,11 +7,12 @@ from pathlib import Path
 
 import pytest
 
+from harness import CACHE
+
 
 def _find():
     """conda-forge's Prometheus lacks it, and installing Debian's would start a service, so that is only unpacked."""
-    caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    kept = Path(os.environ.get("KERNLIGHT_CACHE") or caches / "kernlight") / "promtool"
+    kept = CACHE / "promtool"
     if found := shutil.which("promtool") or shutil.which(kept):
         return found
     if not shutil.which("apt-get"):

@@ -4,16 +4,9 @@ import re
 import struct
 
 from harness import ROOT
-from profiles import message, varint
+from profiles import message, read_varint, varint
 
 PROTO_FOLDER = ROOT / "tests/clients"
-
-
-def read_varint(data, at):
-    value = shift = 0
-    while data[at] > 127:
-        value, shift, at = value | (data[at] & 127) << shift, shift + 7, at + 1
-    return value | data[at] << shift, at + 1
 
 
 class Schema:

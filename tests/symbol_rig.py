@@ -13,6 +13,7 @@ import urllib.parse
 import pytest
 
 from harness import ROOT, encode_batches, kernlight, wait_for
+from profiles import pprof, read_varint
 
 SOURCES = ROOT / "tests/symbols"
 
@@ -89,18 +90,11 @@ def post_stacks(server, stacks):
     server.post(encode_batches([{"start_ms": int(time.time() * 1000) - 60000, "samples": samples}]))
 
 
-def _varint(data, at):
-    value = shift = 0
-    while data[at] & 0x80:
-        value, shift, at = value | (data[at] & 0x7F) << shift, shift + 7, at + 1
-    return value | data[at] << shift, at + 1
-
-
 def _fields(data):
     fields, at = {}, 0
     while at < len(data):
-        key, at = _varint(data, at)
-        value, at = _varint(data, at)
+        key, at = read_varint(data, at)
+        value, at = read_varint(data, at)
         if key & 7 == 2:
             value, at = data[at:at + value], at + value
         fields.setdefault(key >> 3, []).append(value)
@@ -111,32 +105,16 @@ def _numbers(items):
     for item in items:
         at = 0
         while isinstance(item, bytes) and at < len(item):
-            number, at = _varint(item, at)
+            number, at = read_varint(item, at)
             yield number
         if isinstance(item, int):
             yield item
 
 
-def _encode(*fields):
-    def varint(number):
-        return bytes([number & 0x7F | 0x80]) + varint(number >> 7) if number > 0x7F else bytes([number])
-
-    return b"".join(
-        varint(key << 3) + varint(item) if isinstance(item, int) else varint(key << 3 | 2) + varint(len(item)) + item
-        for key, item in fields
-    )
-
-
 def nameless_pprof(identity, addresses, base=0x55D000000000):
     """One sample from a program that was loaded at `base`, with the root first."""
-    places = list(enumerate(addresses, 1))
-    return _encode(
-        (1, _encode((1, 1), (2, 2))),
-        (2, _encode(*((1, place) for place, _ in places[::-1]), (2, 1))),
-        (3, _encode((1, 1), (2, base + 0x1000), (3, base + 0x9000), (4, 0x1000), (5, 3), (6, 4))),
-        *((4, _encode((1, place), (2, 1), (3, base + address))) for place, address in places),
-        *((6, text.encode()) for text in ["", "samples", "count", "/srv/program", identity]),
-    )
+    mapping = base + 0x1000, base + 0x9000, 0x1000, "/srv/program", identity
+    return pprof([([(1, base + address, ()) for address in addresses], [1], {})], ["samples/count"], [mapping])
 
 
 def pprof_stacks(packed):

@@ -8,7 +8,8 @@ import subprocess
 import pytest
 
 from harness import conda_env, encode_batches, kernlight
-from profiles import REAL_TOTALS, pprof, real
+from profiles import pprof
+from public_data import PROFILE_TOTALS, real_profile
 from recordings import START_MS, flatten, random_batches, split
 from serving import serving
 
@@ -87,17 +88,17 @@ def traces(path, type):
     return +sums
 
 
-@pytest.mark.parametrize("name", REAL_TOTALS)
+@pytest.mark.parametrize("name", PROFILE_TOTALS)
 def test_a_real_profile_survives_a_round_trip_through_a_server(tmp_path, name):
     copy = tmp_path / "copy.pb.gz"
     with serving("server", "--data-dir", tmp_path / "data") as server:
-        kernlight("import", real(name), "--server", server.address)
-        for type, expected in REAL_TOTALS[name].items():
+        kernlight("import", real_profile(name), "--server", server.address)
+        for type, expected in PROFILE_TOTALS[name].items():
             kernlight("query", "--server", server.address, "--type", type, "-o", copy)
             found = traces(copy, type)
             assert sum(found.values()) == expected
             if name.endswith((".pprof", ".pb.gz")):
-                assert found == traces(real(name), type)
+                assert found == traces(real_profile(name), type)
 
 
 def test_imported_addresses_come_out_as_the_elf_files_with_their_build_ids(tmp_path):

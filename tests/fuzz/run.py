@@ -19,11 +19,10 @@ import seeds_files  # noqa: F401
 import seeds_memory  # noqa: F401
 import seeds_programs  # noqa: F401
 import seeds_services  # noqa: F401
-from harness import BUILD
+from harness import BUILD, CACHE
 from seeding import TARGETS, as_bytes, write_dictionary
 
-CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "kernlight")
-HOME = Path(os.environ.get("KERNLIGHT_CACHE", CACHE), "fuzz")
+HOME = CACHE / "fuzz"
 LIMITS = ["-malloc_limit_mb=256", "-rss_limit_mb=2048", "-timeout=600"]
 SANITIZERS = {"ASAN_OPTIONS": "quarantine_size_mb=16:malloc_context_size=8", "UBSAN_OPTIONS": "print_stacktrace=1"}
 

@@ -8,15 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from gpu_rig import (PAUSE, PAUSED, RESTING, RESUME, TIMELINE, TRACING, Recording, Ring, Standin, check_idle, child_of,
+from gpu_rig import (PAUSE, PAUSED, RESTING, RESUME, TIMELINE, TRACING, Recording, Ring, check_idle, child_of,
                      end, piped, served, tell)
-from harness import BUILD, KERNLIGHT, kernlight, total, wait_for
+from harness import KERNLIGHT, kernlight, total, wait_for
 from serving import serving
-
-
-@pytest.fixture
-def standin(tmp_path):
-    return Standin(BUILD / "tests/standin", tmp_path)
 
 
 @contextlib.contextmanager

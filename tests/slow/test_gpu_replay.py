@@ -12,28 +12,9 @@ import pytest
 
 import replays
 from gpu_rig import Standin
-from harness import BUILD, ROOT, total
+from harness import BUILD, total
+from public_data import COPIES, LAUNCHLESS_KERNELS, TRACE_TOTALS, kernels, real_trace
 from traces import call, pytorch_trace, work
-
-FOLDER = ROOT.parent / "shared/data/gpu"
-
-# Published with the files: kernels, their time, GPU time, idle time, and its split in percent. replay() works out the
-# last two for itself as well, which is all that there is for the Nsight file.
-TOTALS = {
-    "alexnet.json.gz": (79, 10_692_000, 66_203_000, 12_854_103_000, [100.0, 0.0, 0.0]),
-    "h100-qwen.json.gz": (1465, 45_432_698, 45_647_300, 4_005_532, [37.2, 44.6, 18.2]),
-    "b200-python-stacks.json.gz": (768, 10_862_916, 11_665_760, 72_890_696, [97.0, 3.0, 0.0]),
-    "a100-graphs.json.gz": (6080, 401_445_000, 449_763_000, 793_037_000, [1.4, 87.0, 11.6]),
-    "ddp-rank0.json.gz": (1154, 606_519_000, 607_844_000, 675_191_000, [41.9, 58.1, 0.0]),
-    "ddp-rank1.json.gz": (1104, 651_026_000, 667_530_000, 651_136_000, [49.4, 50.6, 0.0]),
-    "h100-two-ranks.sqlite.gz": (4010, 535_200_650, 541_106_145, None, None),
-}
-COPIES = {"a100-graphs.json.gz": (1390, 16_890_869_512), "h100-two-ranks.sqlite.gz": (1020, 8_046_134_544)}
-LAUNCHLESS_KERNELS = {"h100-qwen.json.gz": 436, "a100-graphs.json.gz": 705}
-
-
-def kernels(stacks):
-    return [(frames, value) for frames, value in stacks if not frames[-1].startswith(("memcpy ", "memset"))]
 
 
 def copies(stacks):
@@ -89,13 +70,11 @@ def test_a_made_up_trace_gives_its_totals(tmp_path):
         "[host in sync]": 20_000, "[host busy]": 329_125, "[queued]": 34_875, "[unknown]": 50_000}
 
 
-@pytest.mark.parametrize("name", TOTALS)
+@pytest.mark.parametrize("name", [name for name, (kernel_count, *_) in TRACE_TOTALS.items() if kernel_count])
 def test_a_real_trace_gives_its_published_totals(name, tmp_path):
-    if not (FOLDER / name).exists():
-        pytest.skip(f"needs {FOLDER / name}")
-    trace = replays.read(FOLDER / name, tmp_path)
+    trace = replays.read(real_trace(name), tmp_path)
     types = replay(trace, tmp_path)
-    count, kernel_ns, gpu_ns, idle_ns, split = TOTALS[name]
+    count, kernel_ns, gpu_ns, idle_ns, split = TRACE_TOTALS[name]
     counts, times, idle = types["gpu-calls"], types["gpu"], types["gpu-idle"]
     assert (total(kernels(counts)), total(kernels(times)), total(times)) == (count, kernel_ns, gpu_ns)
     if idle_ns:

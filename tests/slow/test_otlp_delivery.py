@@ -1,7 +1,6 @@
 """OTLP out, where it takes time: retries, large batches, TLS, and a real agent."""
 
 import contextlib
-import subprocess
 
 import pytest
 
@@ -10,7 +9,7 @@ from cpu_harness import SHAPES, running
 from harness import wait_for
 from otlp_collector import ONE, Refusal, both_protocols, collecting, exporting
 from recordings import START_MS, batch, sample
-from serving import serving
+from serving import make_certificate, serving
 
 
 def test_a_large_batch_goes_in_requests_that_grpc_takes_by_default(tmp_path):
@@ -45,10 +44,7 @@ def test_what_waited_through_an_outage_arrives_in_order(tmp_path):
 
 @pytest.fixture(scope="module")
 def keys(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("keys")
-    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -out cert -keyout key -subj /CN=c"
-    subprocess.run([*command.split(), "-addext", "subjectAltName=IP:127.0.0.1"], cwd=folder, check=True)
-    return folder / "cert", folder / "key"
+    return make_certificate(tmp_path_factory.mktemp("keys"))
 
 
 @both_protocols

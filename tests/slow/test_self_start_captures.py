@@ -3,11 +3,11 @@
 import contextlib
 import os
 import signal
-import socket
 import subprocess
 
 import pytest
 
+from agent_rig import unused_address
 from cpu_harness import read_until, running
 from flight_rig import ENDLESS, GEMM_NS, Rank, capture, environment, named
 from harness import folded, total
@@ -67,8 +67,6 @@ def test_the_flight_recorder_is_saved_when_the_process_that_started_the_reader_i
 
 
 def test_a_server_that_is_down_harms_neither_the_workload_nor_its_file(tmp_path):
-    with socket.socket() as closed:
-        closed.bind(("127.0.0.1", 0))
-        address = f"127.0.0.1:{closed.getsockname()[1]}"
+    with unused_address() as address:
         run(tmp_path, self_start(tmp_path, "work", KERNLIGHT_SERVER=address), *PROFILED, "work")
     assert cpu_seconds(tmp_path / "out.klight", "work", "burn") > 0.05

@@ -1,16 +1,12 @@
 """Who may call a server: tokens, projects, sessions and TLS."""
 
 import base64
-import concurrent.futures
-import ctypes
-import fcntl
 import gzip
 import json
 import os
 import re
 import socket
 import ssl
-import struct
 import time
 
 import pytest
@@ -268,48 +264,27 @@ def test_a_proxys_name_and_path_are_accepted_once_they_are_given(data, token_fil
         assert response.getheader("Set-Cookie").endswith("; HttpOnly; SameSite=Strict; Secure")
 
 
-def in_own_network(function):
-    """Runs it on a thread whose network, and that of its children, has only loopback."""
-    new_network, set_flags, is_up = 0x40000000, 0x8914, 1
+def test_beyond_loopback_any_host_will_do_but_no_other_site_can_write(own_network, data):
+    token = create_token(data, "admin")["token"]
+    with serving("server", "--data-dir", data, listen="0.0.0.0:0") as server:
+        assert "in plain text" in server.log()
 
-    def run():
-        if ctypes.CDLL(None).unshare(new_network):
-            pytest.skip("needs the right to make a network namespace")
-        with socket.socket() as any_socket:
-            fcntl.ioctl(any_socket, set_flags, struct.pack("16sH22x", b"lo", is_up))
-        function()
+        def post(headers):
+            return server.request("POST", "/api/v1/session", None, {"Host": "a.example", **headers}).status
 
-    with concurrent.futures.ThreadPoolExecutor(1) as thread:
-        thread.submit(run).result()
+        foreign, own = {"Origin": "http://b.example"}, {"Origin": "http://a.example"}
+        assert (post({}), post({**foreign, **bearer(token)})) == (401, 200)
+        assert (post({**foreign, **basic("", token)}), post({**own, **basic("", token)})) == (403, 200)
 
 
-def test_beyond_loopback_any_host_will_do_but_no_other_site_can_write(data):
-    def check():
-        token = create_token(data, "admin")["token"]
-        with serving("server", "--data-dir", data, listen="0.0.0.0:0") as server:
-            assert "in plain text" in server.log()
-
-            def post(headers):
-                return server.request("POST", "/api/v1/session", None, {"Host": "a.example", **headers}).status
-
-            foreign, own = {"Origin": "http://b.example"}, {"Origin": "http://a.example"}
-            assert (post({}), post({**foreign, **bearer(token)})) == (401, 200)
-            assert (post({**foreign, **basic("", token)}), post({**own, **basic("", token)})) == (403, 200)
-
-    in_own_network(check)
-
-
-def test_a_port_alone_takes_ipv4_and_ipv6(data):
-    def check():
-        with serving("server", "--data-dir", data, "--no-auth", listen=":0") as server:
-            assert server.address.startswith("127.0.0.1:") and server.request("GET", "/ready").status == 200
-            try:
-                socket.create_server(("::1", 0), family=socket.AF_INET6).close()
-            except OSError:
-                pytest.skip("needs IPv6")
-            socket.create_connection(("::1", int(server.address.split(":")[1]))).close()
-
-    in_own_network(check)
+def test_a_port_alone_takes_ipv4_and_ipv6(own_network, data):
+    with serving("server", "--data-dir", data, "--no-auth", listen=":0") as server:
+        assert server.address.startswith("127.0.0.1:") and server.request("GET", "/ready").status == 200
+        try:
+            socket.create_server(("::1", 0), family=socket.AF_INET6).close()
+        except OSError:
+            pytest.skip("needs IPv6")
+        socket.create_connection(("::1", int(server.address.split(":")[1]))).close()
 
 
 def test_view_can_ask_for_a_token(tmp_path, token_file):

@@ -8,7 +8,6 @@ import pytest
 
 from harness import kernlight
 from recordings import HEADER, START_MS
-from serving import serving
 
 START_NS = START_MS * 10**6
 
@@ -47,12 +46,6 @@ FIRST = {
     6: numbers(1, 1, 2),
     7: numbers(1, 0, 0, 1, 2, 7),
 }
-
-
-@pytest.fixture
-def server(tmp_path):
-    with serving("server", "--data-dir", tmp_path / "data") as running:
-        yield running
 
 
 @pytest.mark.parametrize("sections", [FIRST, {**FIRST, 99: b"of a later release"}], ids=["fewest", "unknown"])

@@ -11,7 +11,8 @@ import pytest
 
 from harness import encode_batches, folded, kernlight, parse_folded, total, wait_for
 from node_clients import node_command
-from profiles import REAL_TOTALS, form, message, pprof, real
+from profiles import form, message, pprof
+from public_data import PROFILE_TOTALS, real_profile
 from recordings import HOSTILE, START_MS, batch, expected_folded, flatten, random_batches, sample
 from serving import serving
 from traces import pytorch_trace
@@ -51,12 +52,6 @@ def write(tmp_path):
     return write_file
 
 
-@pytest.fixture
-def server(tmp_path):
-    with serving("server", "--data-dir", tmp_path / "data") as running:
-        yield running
-
-
 def upload(server, body, query="", status=200, headers=None):
     response = server.request("POST", f"/api/v1/profiles?{query}", body, headers)
     assert response.status == status, response.body
@@ -67,27 +62,28 @@ def stacks(*source):
     return {";".join(frames): value for frames, value in folded(*source)}
 
 
-@pytest.mark.parametrize("name", REAL_TOTALS)
+@pytest.mark.parametrize("name", PROFILE_TOTALS)
 def test_a_real_profile_gives_its_totals_directly_and_through_a_server(server, name):
-    totals = REAL_TOTALS[name]
-    kernlight("import", real(name), "--server", server.address, "--label", "way=import")
-    reply = upload(server, real(name).read_bytes(), "label=way=upload")
+    totals = PROFILE_TOTALS[name]
+    kernlight("import", real_profile(name), "--server", server.address, "--label", "way=import")
+    reply = upload(server, real_profile(name).read_bytes(), "label=way=upload")
     assert {each["name"]: each["total"] for each in reply["types"]}.items() >= totals.items()
-    assert total(folded(real(name))) == next(iter(totals.values()))
+    assert total(folded(real_profile(name))) == next(iter(totals.values()))
     for type, expected in totals.items():
-        direct = folded(real(name), "--type", type)
+        direct = folded(real_profile(name), "--type", type)
         assert total(direct) == expected
         for way in ("import", "upload"):
             assert folded("--server", server.address, "--type", type, "--where", f'way="{way}"') == direct
 
 
 def test_real_folded_stacks_come_back_as_they_were_and_real_names_are_demangled():
-    assert sorted(folded(real("vertx.folded"))) == sorted(parse_folded(real("vertx.folded").read_text()))
-    names = {name for frames, _ in folded(real("rust.perf.txt")) for name in frames}
+    vertx, with_pid = real_profile("vertx.folded"), real_profile("with-pid.perf.txt")
+    assert sorted(folded(vertx)) == sorted(parse_folded(vertx.read_text()))
+    names = {name for frames, _ in folded(real_profile("rust.perf.txt")) for name in frames}
     assert "core::slice::raw::from_raw_parts_mut::precondition_check" in names
     assert not [name for name in names if name.startswith("_R")]
-    betas = real("with-pid.perf.txt").read_text().count("_Z4betav")
-    assert total(folded(real("with-pid.perf.txt"), "--where", 'pid="9"'), "simple-terminat", "main", "beta") == betas
+    betas = with_pid.read_text().count("_Z4betav")
+    assert total(folded(with_pid, "--where", 'pid="9"'), "simple-terminat", "main", "beta") == betas
 
 
 @pytest.mark.parametrize("packed", [True, False])

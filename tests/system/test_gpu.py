@@ -11,15 +11,10 @@ from pathlib import Path
 
 import pytest
 
-from gpu_rig import (LIBRARY, PYTHON_WORKLOAD, SAXPY, Recording, Ring, Standin, check_every_call, check_python,
+from gpu_rig import (LIBRARY, PYTHON_WORKLOAD, SAXPY, Recording, Ring, check_every_call, check_python,
                      check_ratio, child_of, end, is_installed, launch, piped, served)
-from harness import BUILD, KERNLIGHT, kernlight, tidy_agent, total, wait_for
+from harness import KERNLIGHT, kernlight, tidy_agent, total, wait_for
 from serving import serving
-
-
-@pytest.fixture
-def standin(tmp_path):
-    return Standin(BUILD / "tests/standin", tmp_path)
 
 
 def serving_recorder(standin):

@@ -7,13 +7,8 @@ import subprocess
 import pytest
 
 from cpu_harness import read_until
-from gpu_rig import PAUSE, PAUSED, RESUME, TRACING, Recording, Ring, Standin, child_of, end, tell
-from harness import BUILD, kernlight, total, wait_for
-
-
-@pytest.fixture
-def standin(tmp_path):
-    return Standin(BUILD / "tests/standin", tmp_path)
+from gpu_rig import PAUSE, PAUSED, RESUME, TRACING, Recording, Ring, child_of, end, tell
+from harness import kernlight, total, wait_for
 
 
 def test_another_profiler_takes_a_whole_trace_during_a_pause(standin):

@@ -10,7 +10,8 @@ import pytest
 
 from gpu_bundle import SOURCE, log, run, run_on_standin, unpack, verdicts
 from gpu_rig import is_installed
-from harness import ROOT, kernlight
+from harness import kernlight
+from public_data import real_trace
 
 
 @pytest.fixture(scope="module")
@@ -131,9 +132,7 @@ def test_a_trace_taken_in_a_pause_must_be_whole_and_on_one_clock(tmp_path, count
 
 @pytest.mark.parametrize("name", ["alexnet", "h100-qwen", "b200-python-stacks", "ddp-rank0"])
 def test_the_comparison_matches_real_kernels_names_with_their_short_ones(tmp_path, name):
-    trace = ROOT.parent / f"shared/data/gpu/{name}.json.gz"
-    if not trace.exists():
-        pytest.skip(f"needs {trace}")
+    trace = real_trace(f"{name}.json.gz")
     (tmp_path / "trace").write_bytes(gzip.decompress(trace.read_bytes()))
     for kind in ["gpu-calls", "gpu"]:
         kernlight("query", trace, "--type", kind, "--format", "folded", "-o", tmp_path / kind)

@@ -6,13 +6,9 @@ import pytest
 
 from gpu_rig import TIMELINE, Standin, check_idle, check_ranges
 from harness import BUILD, kernlight, total
+from profile_rig import spans
 from serving import serving
 from traces import read_spans
-
-
-@pytest.fixture
-def standin(tmp_path):
-    return Standin(BUILD / "tests/standin", tmp_path)
 
 
 @pytest.fixture(scope="module")
@@ -53,17 +49,12 @@ def test_streams_that_overlap_are_busy_once(everything):
     assert 200_000_000 <= total(everything.select("--type", "gpu-busy", "--where", '{gpu="2"}')) < 400_000_000
 
 
-def spans_of(recording):
-    events = json.loads(kernlight("query", recording.path, "--format", "perfetto").stdout)["traceEvents"]
-    return [event for event in events if event["ph"] == "X"]
-
-
 def test_a_recording_holds_the_timeline(everything):
-    spans = spans_of(everything)
-    [loss] = [span for span in spans if span["name"] == "loss"]
+    timeline = spans(everything.path)
+    [loss] = [span for span in timeline if span["name"] == "loss"]
     assert loss["dur"] == 50_000
     assert (loss["args"]["grid"], loss["args"]["block"]) == ([70000, 3, 2], [32, 8, 4])
-    names = [span["name"] for span in spans]
+    names = [span["name"] for span in timeline]
     assert [names.count(name) for name in ["cudaGraphLaunch", "node", "cudaStreamSynchronize"]] == [2, 2, 1]
 
 
@@ -94,16 +85,14 @@ def test_with_nothing_to_convert_record_says_why_and_keeps_the_recording(standin
     assert "another profiler already uses CUPTI" in result.stderr and f"is kept in {kept.name}" in result.stderr
 
 
-@pytest.mark.parametrize("flags, words", [
-    (["--gpu-like-agent", "-o", "x.json"], "keeps none"),
-])
-def test_flags_that_could_give_nothing_are_refused_before_the_command_runs(tmp_path, flags, words):
-    assert words in kernlight("record", *flags, "--", "touch", "ran", status=2, cwd=tmp_path).stderr
+def test_flags_that_could_give_nothing_are_refused_before_the_command_runs(tmp_path):
+    flags = "--gpu-like-agent", "-o", "x.json"
+    assert "keeps none" in kernlight("record", *flags, "--", "touch", "ran", status=2, cwd=tmp_path).stderr
     assert not list(tmp_path.iterdir())
 
 
 def test_every_form_of_nvtx_range_is_a_frame_and_a_span(standin):
-    names = [span["name"] for span in spans_of(check_ranges(standin))]
+    names = [span["name"] for span in spans(check_ranges(standin).path)]
     counts = {"before cuInit": 1, "aten::mm": 3, "NCCL: reduce": 1, "request": 1, "decode": 1, "deep": 64}
     assert {name: names.count(name) for name in counts} == counts
 

@@ -8,21 +8,14 @@ import time
 
 import pytest
 
-from harness import BUILD, ROOT, encode_batches, kernlight, wait_for
+from harness import BUILD, encode_batches, kernlight, wait_for
 from otlp_messages import LAYOUTS, METHOD, PATH, START_NS, Builder, messages
+from public_data import real_profile
 from recordings import HOSTILE, START_MS, expected_folded, flatten, random_batches
-from serving import serving
 
-HOST_FILE = ROOT.parent / "shared/data/profiles/host.otlp"
 PROTOBUF = {"Content-Type": "application/x-protobuf"}
 RANGE = {"start": START_MS // 1000 - 100, "to": START_MS // 1000 + 100}
 TIMES = [START_NS + 1, START_NS + 2]
-
-
-@pytest.fixture
-def server(tmp_path):
-    with serving("server", "--data-dir", tmp_path / "data") as running:
-        yield running
 
 
 def post(server, body, status=200, **headers):
@@ -49,10 +42,9 @@ def folded_text(server, *flags):
 
 
 def test_a_real_ebpf_profilers_request_counts_once_as_samples_and_as_time(server):
-    if not HOST_FILE.exists():
-        pytest.skip(f"needs {HOST_FILE}")
-    assert not post(server, gzip.compress(HOST_FILE.read_bytes()), **{"Content-Encoding": "gzip"}).HasField("partial")
-    post(server, HOST_FILE.read_bytes())
+    body = real_profile("host.otlp").read_bytes()
+    assert not post(server, gzip.compress(body), **{"Content-Encoding": "gzip"}).HasField("partial")
+    post(server, body)
     ever = {"start": 1, "to": "now"}
     assert total_of(server, type="samples", **ever) == 189
     assert total_of(server, type="cpu", **ever) == 189 * 50_000_000

@@ -5,17 +5,12 @@ import struct
 import pytest
 
 from flight_rig import capture, taking_part
-from gpu_rig import Ring, Standin, check_ratio
-from harness import BUILD, kernlight, total, wait_for
+from gpu_rig import Ring, check_ratio
+from harness import kernlight, total, wait_for
 from pc_rig import SAXPY, stalls_in, workload
 from serving import serving
 
 SCRIPT = {SAXPY: [[SAXPY, "long_scoreboard", 0x70, 30], [SAXPY, "selected", 0x70, 2], ["helper", "wait", 0x10, 5]]}
-
-
-@pytest.fixture
-def standin(tmp_path):
-    return Standin(BUILD / "tests/standin", tmp_path)
 
 
 @pytest.fixture

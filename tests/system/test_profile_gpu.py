@@ -1,17 +1,10 @@
 """The options of `kernlight profile` that concern the GPU, on the stand-in."""
 
-import pytest
-
-from gpu_rig import LIBRARY, Standin
-from harness import BUILD, folded, kernlight, total
+from gpu_rig import LIBRARY
+from harness import folded, kernlight, total
 from profile_rig import ON_GPU, cpu_seconds, run, self_start, spans
 
 MS = 10**6
-
-
-@pytest.fixture
-def standin(tmp_path):
-    return Standin(BUILD / "tests/standin", tmp_path)
 
 
 def profile(standin, *arguments, **variables):

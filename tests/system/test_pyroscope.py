@@ -20,12 +20,6 @@ RANGE = {"start": START_MS - 10_000, "end": START_MS + 60_000}
 BATCHES = random_batches(4)
 
 
-@pytest.fixture
-def server(tmp_path):
-    with serving("server", "--data-dir", tmp_path / "data") as running:
-        yield running
-
-
 @pytest.fixture(scope="module")
 def filled(tmp_path_factory):
     with serving("server", "--data-dir", tmp_path_factory.mktemp("data")) as running:

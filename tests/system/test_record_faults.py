@@ -7,13 +7,8 @@ import pytest
 from agent_rig import fill_disk, small_disks
 from cpu_harness import SHAPES, WORKLOADS, read_until
 from fault_rig import OWN_PIDS, SkewedClock, as_pid
-from gpu_rig import SAXPY, Recording, Standin, end, launch, piped
-from harness import BUILD, KERNLIGHT, folded, total, wait_for
-
-
-@pytest.fixture
-def standin(tmp_path):
-    return Standin(BUILD / "tests/standin", tmp_path)
+from gpu_rig import SAXPY, Recording, end, launch, piped
+from harness import KERNLIGHT, folded, total, wait_for
 
 
 @pytest.mark.bpf

@@ -13,7 +13,8 @@ from pathlib import Path
 import pytest
 
 from capture_rig import call
-from harness import ROOT, encode_batches, wait_for
+from harness import encode_batches, wait_for
+from public_data import real_trace
 from recordings import batch, sample
 from serving import serving
 from traces import BASE_NS, STEP_STACKS, pytorch_trace, read_spans, write_database
@@ -101,9 +102,7 @@ def test_a_reader_that_dies_takes_only_its_file_with_it(server):
 
 
 def test_a_real_traces_gaps_make_its_idle_time(server):
-    path = ROOT.parent / "shared/data/gpu/ddp-rank0.json.gz"
-    if not path.exists():
-        pytest.skip(f"needs {path}")
+    path = real_trace("ddp-rank0.json.gz")
     spans = read_spans(server.get("spans", capture=open_file(server, path.read_bytes())))
     assert sum(span.end - span.start for span in spans if span.kind == "gap") == 675_191_000
     assert sum(span.kind in ("kernel", "collective") for span in spans) == 1154

@@ -7,16 +7,9 @@ import pytest
 from agent_rig import (Relay, fill_disk, fill_spool, made_up_batch, refusal, running_agent, small_disks,
                        spool_files, unused_address)
 from harness import BUILD, folded, total, wait_for
-from serving import serving
 
 pytestmark = pytest.mark.bpf
 PAGE = {"Content-Type": "text/html"}, b"<h1>No</h1>"
-
-
-@pytest.fixture
-def server(tmp_path):
-    with serving("server", "--data-dir", tmp_path / "server") as server:
-        yield server
 
 
 @pytest.fixture

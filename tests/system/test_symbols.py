@@ -1,14 +1,11 @@
 """Symbols: uploads from a pipeline and from agents, debuginfod, and what queries gain from them."""
 
 import contextlib
-import ctypes
-import fcntl
 import http.server
 import json
 import os
 import random
 import shutil
-import socket
 import struct
 import subprocess
 import threading
@@ -31,12 +28,6 @@ bpf = pytest.mark.bpf
 INDEXED = 'kernlight_server_symbol_uploads_total{result="indexed"}'
 RECEIVED = "kernlight_server_symbol_received_bytes_total"
 CHAIN = ["main", "drive", "outer", "middle", "innermost"]
-
-
-@pytest.fixture
-def server(tmp_path):
-    with serving("server", "--data-dir", tmp_path / "data") as started:
-        yield started
 
 
 @pytest.fixture(scope="module")
@@ -361,21 +352,9 @@ def lookups(server, result):
     return server.metrics()[f'kernlight_server_debuginfod_lookups_total{{result="{result}"}}']
 
 
-@pytest.fixture
-def own_network():
-    """For this thread and what it starts: debuginfod cannot be told to listen on loopback alone."""
-    libc, new_network, set_flags, up = ctypes.CDLL(None), 0x40000000, 0x8914, 1
-    with open("/proc/thread-self/ns/net") as original:
-        if libc.unshare(new_network):
-            pytest.skip("needs root, for a network namespace")
-        with socket.socket() as control:
-            fcntl.ioctl(control, set_flags, struct.pack("16sH22x", b"lo", up))
-        yield
-        assert not libc.setns(original.fileno(), new_network)
-
-
 @contextlib.contextmanager
 def debuginfod(folder, identity):
+    """It cannot be told to listen on loopback alone, so it needs `own_network`."""
     if not shutil.which("debuginfod"):
         pytest.skip("needs debuginfod")
     port = 8002

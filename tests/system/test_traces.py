@@ -24,12 +24,6 @@ def write(tmp_path):
     return write
 
 
-@pytest.fixture
-def server(tmp_path):
-    with serving("server", "--data-dir", tmp_path / "data") as server:
-        yield server
-
-
 def stacks(kind, *source):
     return {";".join(frames): value for frames, value in folded(*source, "--type", kind)}
 

@@ -18,12 +18,6 @@ from serving import make_certificate, routes, serving
 
 
 @pytest.fixture
-def server(tmp_path):
-    with serving("server", "--data-dir", tmp_path / "data") as running:
-        yield running
-
-
-@pytest.fixture
 def dial():
     with dialling() as dial:
         yield dial

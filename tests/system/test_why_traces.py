@@ -5,14 +5,12 @@ import json
 
 import pytest
 
-from harness import ROOT, kernlight
-
-TRACES = ROOT.parent / "shared/data/gpu"
-pytestmark = pytest.mark.skipif(not TRACES.exists(), reason=f"needs the traces in {TRACES}")
+from harness import kernlight
+from public_data import real_trace
 
 
 def findings(*names):
-    reply = json.loads(kernlight("why", *(TRACES / name for name in names), "--json").stdout)
+    reply = json.loads(kernlight("why", *map(real_trace, names), "--json").stdout)
     assert not reply["hangs"] and sum(each["time_ns"] for each in reply["findings"]) <= reply["window_ns"]
     return {each["kind"]: each for each in reply["findings"]}
 
@@ -30,7 +28,7 @@ def covered_us(events):
 
 
 def exposed_ns(name):
-    events = json.load(gzip.open(TRACES / name))["traceEvents"]
+    events = json.load(gzip.open(real_trace(name)))["traceEvents"]
     work = [each for each in events if each.get("cat") in ("kernel", "gpu_memcpy", "gpu_memset")]
     return 1000 * (covered_us(work) - covered_us(each for each in work if not each["name"].startswith("nccl")))
 
@@ -77,4 +75,4 @@ def test_a_blocking_copy_that_repeats_is_a_sync_in_the_loop():
 
 
 def test_a_trace_without_gpu_work_says_so():
-    assert kernlight("why", TRACES / "cpu-only.json.gz").stdout.startswith("No GPU data")
+    assert kernlight("why", real_trace("cpu-only.json.gz")).stdout.startswith("No GPU data")
