@@ -70,9 +70,8 @@ def test_a_gpu_that_cannot_be_traced(machine, name, words):
     assert examine(machine=machine)[name].startswith(words)
 
 
-def test_the_drivers_library_and_cupti_are_found_where_a_workload_finds_them(tmp_path):
-    libraries = sorted((BUILD / "tests/standin").glob("**/libcu*.so.*"))
-    path = ":".join({str(library.parent) for library in libraries})
+def test_the_drivers_library_and_cupti_are_found_where_a_workload_finds_them(standin, tmp_path):
+    path = str(standin.libraries)
     checks = examine(LD_LIBRARY_PATH=path)
     assert checks["driver"].startswith("ok") and checks["CUPTI"].startswith("ok libcupti.so.")
     assert "KERNLIGHT_CUPTI_DIR" in failed(examine(LD_LIBRARY_PATH=path, KERNLIGHT_CUPTI_DIR=str(tmp_path)))["CUPTI"]

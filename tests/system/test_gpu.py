@@ -165,8 +165,11 @@ def test_the_reason_for_no_data_is_told(standin, variables, reason):
 
 
 def test_a_fatal_error_in_cupti_is_told(standin):
-    recording = standin.record("fatal")
-    assert recording.lost("CUPTI failed with error 35") == 1 or recording.lost("without a kernel") == 4000
+    """Before CUDA 12.3 CUPTI has no way to say so, and only the kernels that never come show it."""
+    ask = "from ctypes import *; CDLL('libcuda.so.1').cuDriverGetVersion(byref(found := c_int())); print(found.value)"
+    version = int(subprocess.check_output(["/usr/bin/python3", "-c", ask], env=standin.environment()))
+    words, count = ("CUPTI failed with error 35", 1) if version >= 12030 else ("without a kernel", 4000)
+    assert standin.record("fatal").lost(words) == count
 
 
 def without_cupti(standin, folder):

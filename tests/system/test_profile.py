@@ -44,7 +44,8 @@ def test_with_privilege_bpf_samples_and_times_waits(tmp_path):
 
 def test_what_is_not_asked_for_is_not_recorded(tmp_path):
     profile(tmp_path, "--sample=none", "-t", "osrt", "-o", "waits", *PROFILED, "work")
-    assert "0 CPU samples" in profile(tmp_path, "--sample=none", "-t", "cuda", "-o", "gpu", *PROFILED, "work").stderr
+    unsampled = profile(tmp_path, "--sample=none", "-t", "cuda", "-o", "gpu", *PROFILED, "work")
+    assert ": 0 CPU samples" in unsampled.stderr
     assert " off the CPU" not in profile(tmp_path, "--no-bpf", "-t", "none", "-o", "cpu", *PROFILED, "work").stderr
     assert spans(tmp_path / "waits.klight") and cpu_seconds(tmp_path / "cpu.klight", "burn")
 

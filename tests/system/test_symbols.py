@@ -16,6 +16,7 @@ from pathlib import Path
 
 import pytest
 
+from agent_rig import unused_address
 from cpu_harness import read_until, running
 from harness import encode_batches, folded, kernlight, tidy_agent, total, wait_for
 from serving import create_token, serving
@@ -468,10 +469,8 @@ def test_a_container_that_ended_during_an_outage_still_gets_its_debug_file_sent(
     link = root / f"usr/lib/debug/.build-id/{identity[:2]}/{identity[2:]}.debug"
     link.parent.mkdir(parents=True)
     link.symlink_to("/real.debug")
-    with serving("server", "--data-dir", tmp_path / "data") as server:
-        address = server.address
     script = f"read go; exec chroot {root} /contained 600"
-    with running("sh", "-c", script, stdin=subprocess.PIPE) as process:
+    with unused_address() as address, running("sh", "-c", script, stdin=subprocess.PIPE) as process:
         with agent(address, process.pid, "--debuginfo-temp-dir", copies) as sender:
             process.stdin.close()
             wait_for(lambda: has_copy(sender.pid, copies), "a stripped copy")

@@ -84,9 +84,9 @@ def test_blocking_calls_are_off_cpu_time_and_spans(tmp_path):
 
 def compile_shapes(folder, compiler, *flags):
     program = folder / "shapes"
-    command = [compiler, "-O1", "-D_GNU_SOURCE", SCRIPTS / "shapes.c", *flags, "-o", program]
-    if not shutil.which(compiler) or subprocess.run(command).returncode:
-        pytest.skip(f"needs {compiler} {' '.join(flags)}")
+    if not shutil.which(compiler):
+        pytest.skip(f"needs {compiler}")
+    subprocess.run([compiler, "-O1", "-D_GNU_SOURCE", SCRIPTS / "shapes.c", *flags, "-o", program], check=True)
     return program
 
 
