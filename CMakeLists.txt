@@ -32,7 +32,7 @@ endif()
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET
-	libbpf libelf libdw libzstd zlib libxxhash sqlite3 libevent libevent_pthreads libevent_openssl openssl
+	libbpf>=1.0 libelf libdw libzstd zlib libxxhash sqlite3 libevent libevent_pthreads libevent_openssl openssl
 	libnghttp2 libcurl jansson yajl libpcre2-8 yaml-0.1 expat)
 find_library(IBERTY iberty REQUIRED)
 find_library(HTTP_PARSER http_parser REQUIRED)

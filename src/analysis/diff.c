@@ -178,17 +178,17 @@ static double period_of(const struct diff *diff, int side, struct subject subjec
 	return (own * (whole - part) + rest * part) / whole;
 }
 
-static struct tally tally_of(const struct diff *diff, int side, struct subject subject)
+static struct sample_count count_of(const struct diff *diff, int side, struct subject subject)
 {
 	double period = period_of(diff, side, subject);
-	return (struct tally){ amount_in(&diff->trees[side], subject) / period,
-			       (diff->is_absolute ? 1 : (double)diff->sides[side].profile->total) / period };
+	return (struct sample_count){ amount_in(&diff->trees[side], subject) / period,
+				      (diff->is_absolute ? 1 : (double)diff->sides[side].profile->total) / period };
 }
 
 static bool is_tested(const struct diff *diff, struct subject subject)
 {
 	return (amount_in(&diff->trees[BEFORE], subject) || amount_in(&diff->trees[AFTER], subject)) &&
-	       tally_of(diff, BEFORE, subject).part + tally_of(diff, AFTER, subject).part >= MIN_TESTED_SAMPLES;
+	       count_of(diff, BEFORE, subject).part + count_of(diff, AFTER, subject).part >= MIN_TESTED_SAMPLES;
 }
 
 static struct change change_of(const struct diff *diff, struct subject subject, double threshold)
@@ -196,12 +196,12 @@ static struct change change_of(const struct diff *diff, struct subject subject, 
 	double before = amount_in(&diff->trees[BEFORE], subject), after = amount_in(&diff->trees[AFTER], subject);
 	double before_whole = (double)diff->sides[BEFORE].profile->total;
 	double after_whole = diff->is_absolute ? before_whole : (double)diff->sides[AFTER].profile->total;
-	double (*evidence)(struct tally, struct tally) =
+	double (*evidence)(struct sample_count, struct sample_count) =
 		diff->is_absolute ? noise_evidence_of_amounts : noise_evidence_of_shares;
 	return (struct change){
 		100 * (after / after_whole - before / before_whole),
 		is_tested(diff, subject) &&
-			evidence(tally_of(diff, BEFORE, subject), tally_of(diff, AFTER, subject)) >= threshold,
+			evidence(count_of(diff, BEFORE, subject), count_of(diff, AFTER, subject)) >= threshold,
 	};
 }
 

@@ -89,16 +89,16 @@ static double surprise(double seen, double expected)
 	return seen > 0 && expected > 0 ? seen * log(seen / expected) : 0;
 }
 
-double noise_evidence_of_amounts(struct tally before, struct tally after)
+double noise_evidence_of_amounts(struct sample_count before, struct sample_count after)
 {
 	double rate = (before.part + after.part) / (before.whole + after.whole);
 	return surprise(before.part, rate * before.whole) + surprise(after.part, rate * after.whole);
 }
 
-double noise_evidence_of_shares(struct tally before, struct tally after)
+double noise_evidence_of_shares(struct sample_count before, struct sample_count after)
 {
-	struct tally before_rest = { before.whole - before.part, before.whole };
-	struct tally after_rest = { after.whole - after.part, after.whole };
+	struct sample_count before_rest = { before.whole - before.part, before.whole };
+	struct sample_count after_rest = { after.whole - after.part, after.whole };
 	return noise_evidence_of_amounts(before, after) + noise_evidence_of_amounts(before_rest, after_rest);
 }
 

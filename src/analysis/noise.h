@@ -25,13 +25,13 @@ struct sample_size noise_sample_size(const struct profile *profile, const struct
 const char *noise_counting_type(const struct profile *profile);
 
 /* The samples of one side: those of the thing in question, and all of them. */
-struct tally {
+struct sample_count {
 	double part, whole;
 };
 
 /* These give half the G statistic. By Chernoff's bound, chance alone reaches x at most 2 exp(-x) of the time. */
-double noise_evidence_of_shares(struct tally before, struct tally after);
+double noise_evidence_of_shares(struct sample_count before, struct sample_count after);
 /* Here `whole` is how many samples the side takes for each unit of value. */
-double noise_evidence_of_amounts(struct tally before, struct tally after);
+double noise_evidence_of_amounts(struct sample_count before, struct sample_count after);
 /* The evidence that one of so many tests needs, by Bonferroni's correction. */
 double noise_threshold(size_t tests);
