@@ -22,11 +22,12 @@ def server(node, tmp_path):
         yield server
 
 
-def test_a_query_over_120000_label_sets_is_exact(server):
+def test_a_query_over_60000_label_sets_is_exact(server):
+    """More than the 50,000 elements that ClickHouse parses in one query."""
     for part in range(6):
-        server.post(encode_batches([batch(*(sample("a", pod=f"p{part}-{i}") for i in range(20_000)))]))
-    assert server.get("flamegraph", start=0)["total"] == 120_000
-    assert server.get("flamegraph", start=0, where='{pod=~"p3-.*"}')["total"] == 20_000
+        server.post(encode_batches([batch(*(sample("a", pod=f"p{part}-{i}") for i in range(10_000)))]))
+    assert server.get("flamegraph", start=0)["total"] == 60_000
+    assert server.get("flamegraph", start=0, where='{pod=~"p3-.*"}')["total"] == 10_000
 
 
 def test_past_a_million_stacks_the_rest_are_one_frame(server):
