@@ -84,7 +84,8 @@ def print_totals(name, remark=""):
 def print_unreached(name, scratch):
     """The functions that the corpus misses, in the files that it reaches."""
     with tempfile.TemporaryFile("w+", errors="replace") as output:
-        start(name, scratch, ["-runs=0", "-print_coverage=1"], output).wait()
+        if start(name, scratch, ["-runs=0", "-print_coverage=1"], output).wait():
+            sys.exit(f"{name} fails on its corpus or its seeds: fuzz it to see how")
         output.seek(0)
         functions = re.findall(r"COVERED_FUNC:.* edges: (\d+)/\d+ (\S+) \S*?/(src/\S+\.c):", output.read())
     for file in sorted({file for edges, _, file in functions if int(edges)}):

@@ -120,11 +120,12 @@ static void read_java(struct bytes input)
 static void read_java_tables(struct bytes input)
 {
 	CLEANUP(closep) int fd = fuzz_file(input, BASE);
+	CLEANUP(target_cache_release) struct target_cache cache = { 0 };
 	struct vm_exports exports;
 	struct vm_fields fields;
 	for (size_t i = 0; i < VM_EXPORT_COUNT; i++)
 		exports.addresses[i] = i * sizeof(uint64_t);
-	vm_fields_read(&(struct target){ .memory_fd = fd }, &exports, BASE, &fields);
+	vm_fields_read(&(struct target){ .memory_fd = fd, .cache = &cache }, &exports, BASE, &fields);
 }
 
 static void read_v8(struct bytes input)
