@@ -119,13 +119,13 @@ static void read_java(struct bytes input)
 /* It starts with the variables that describe the tables. */
 static void read_java_tables(struct bytes input)
 {
-	CLEANUP(closep) int fd = fuzz_file(input, BASE);
-	CLEANUP(target_cache_release) struct target_cache cache = { 0 };
+	CLEANUP(process_release) struct process process;
+	process_open(&process, &runtime_java, input);
 	struct vm_exports exports;
 	struct vm_fields fields;
 	for (size_t i = 0; i < VM_EXPORT_COUNT; i++)
 		exports.addresses[i] = i * sizeof(uint64_t);
-	vm_fields_read(&(struct target){ .memory_fd = fd, .cache = &cache }, &exports, BASE, &fields);
+	vm_fields_read(&process.instance.target, &exports, BASE, &fields);
 }
 
 static void read_v8(struct bytes input)
