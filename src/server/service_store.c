@@ -44,6 +44,8 @@ static void write_metrics(void *store, struct buffer *out)
 		{ "kernlight_store_size_bytes", "The database of samples and its log, at the last upkeep.",
 		  FIGURE(size_bytes) },
 		{ "kernlight_store_disk_free_bytes", "Room left on its disk, at the last upkeep.", FIGURE(free_bytes) },
+		{ "kernlight_store_dictionary_memory_bytes", "What SQLite's open generations took at the last batch.",
+		  FIGURE(dictionary_bytes) },
 		{ "kernlight_store_missing_replicas", "Replicas that a shard of ClickHouse lacked at the last insert.",
 		  FIGURE(missing_replicas) },
 	};

@@ -52,6 +52,9 @@ static void keep_within_memory(struct sqlite_store *store)
 		most = MAX(most, bytes);
 		total += bytes;
 	}
+	pthread_mutex_lock(&store->counting);
+	store->figures.dictionary_bytes = total;
+	pthread_mutex_unlock(&store->counting);
 	if (largest && total > GENERATIONS_MAX_BYTES)
 		retire(&store->writer, largest);
 }

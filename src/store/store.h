@@ -24,6 +24,7 @@ struct store_figures {
 	uint64_t roll_ups, dropped_for_age, dropped_for_size;
 	uint64_t size_bytes, free_bytes;
 	uint64_t missing_replicas;
+	uint64_t dictionary_bytes;
 };
 
 static inline void store_figures_count(struct store_figures *figures, const struct batch *batch,

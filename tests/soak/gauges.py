@@ -4,7 +4,6 @@ import collections
 import contextlib
 import json
 import re
-import statistics
 import subprocess
 from pathlib import Path
 
@@ -60,11 +59,10 @@ Trend = collections.namedtuple("Trend", "name early late most has_grown")
 
 
 def trends(readings):
-    """Compares the medians of the first and last quarters of what follows the warm-up."""
+    """Compares the least values of the first and last quarters of what follows the warm-up: a leak lifts the floor."""
     settled = readings[int(len(readings) * WARM_UP):]
     quarter = max(len(settled) // 4, 1)
     for name in readings[-1]:
-        early, late = (statistics.median_low(each[name] for each in part)
-                       for part in (settled[:quarter], settled[-quarter:]))
+        early, late = (min(each[name] for each in part) for part in (settled[:quarter], settled[-quarter:]))
         yield Trend(name, early, late, max(each[name] for each in readings),
                     late - early > ALLOWED_RISE[name.split()[-1]])

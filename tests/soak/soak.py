@@ -60,7 +60,10 @@ class Soak:
     def read_gauges(self):
         assert self.agent.process.poll() is None, self.agent.log()
         groups = {"agent": {**gauges.of_process(self.agent.process.pid), **gauges.of_bpf_maps(self.agent.process.pid)}}
-        groups["server"] = gauges.of_process(self.server.process.pid)
+        groups["server"] = server = gauges.of_process(self.server.process.pid)
+        # New stacks are meant to fill the dictionary, which has a bound of its own that half an hour does not reach.
+        dictionary_kb = int(self.server.metrics()["kernlight_store_dictionary_memory_bytes"]) // 1024
+        server["less dictionary kB"] = server.pop("anonymous kB") - dictionary_kb
         for name, folder in ("spool", self.folder / "spool"), ("temporary", self.folder / "temporary"):
             groups[name] = {"files": gauges.files_in(folder)}
         groups["/dev/shm"] = {"files": gauges.files_in(Path("/dev/shm"))}
