@@ -10,7 +10,7 @@ import subprocess
 import pytest
 
 from cpu_harness import (
-    PERIOD_NS, SHAPES, WORKLOADS, assert_chain, assert_whole, both_ways, having, is_cut, record, running, unprivileged,
+    PERIOD_NS, SHAPES, WORKLOADS, assert_chain, assert_whole, both_ways, having, record, running, unprivileged,
     user_frames, weight, with_bpf,
 )
 from harness import KERNLIGHT, folded, kernlight, total, wait_for
@@ -273,6 +273,6 @@ def test_a_damaged_file_costs_only_its_own_frames(tmp_path, way):
     program.chmod(0o755)
     stacks = record(tmp_path, "sh", "-c", f"{program} plain {SECONDS}; {SHAPES} plain {SECONDS}", way=way)
     assert weight(having(stacks, "damaged")) > 0.7e9 * SECONDS
-    # In the process, the search for a caller gets past the damage.
-    assert way is unprivileged or any(is_cut(frames) for frames, _ in having(stacks, "damaged"))
+    # The search for a caller gets past the damage, and says so.
+    assert "may skip some frames" in kernlight("query", tmp_path / "out.klight").stderr
     assert_chain(stacks, ["shapes", *MAIN, "plain", "leaf"], SECONDS)
