@@ -114,6 +114,7 @@ struct error *store_open_clickhouse(struct clickhouse *clickhouse, const struct 
 	*store = (struct clickhouse_store){ .store = { &calls },
 					    .clickhouse = clickhouse,
 					    .options = *options,
+					    .types_lock = PTHREAD_MUTEX_INITIALIZER,
 					    .lock = PTHREAD_MUTEX_INITIALIZER,
 					    .flushed = PTHREAD_COND_INITIALIZER };
 	*result = &store->store;

@@ -86,7 +86,7 @@ extern const struct fact sample_fact, point_fact, extent_fact;
 struct project_intake {
 	char *project;
 	struct series_limit series;
-	struct summary known; /* the types that are stored, as last read */
+	struct summary known; /* the types that are stored, as last read, or claimed here */
 	int64_t known_until_ns;
 };
 
@@ -94,6 +94,8 @@ struct clickhouse_store {
 	struct store store;
 	struct clickhouse *clickhouse;
 	struct store_options options;
+
+	pthread_mutex_t types_lock; /* for asking ClickHouse about types; taken before the next */
 
 	pthread_mutex_t lock; /* over these */
 	pthread_cond_t flushed;

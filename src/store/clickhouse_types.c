@@ -9,8 +9,8 @@
 
 /* By then its batch is in the summary, or never will be. */
 #define CLAIM_LIFE_S 600
-/* Retention may have freed a type's name since. */
-#define KNOWN_LIFE_NS (10 * 60 * SECOND_NS)
+/* Well within a claim's life. Retention may also have freed a type's name since. */
+#define KNOWN_LIFE_NS (120 * SECOND_NS)
 
 void types_write(struct buffer *rows, const struct summary *summary)
 {
@@ -50,15 +50,20 @@ static bool remembers_types(struct clickhouse_store *store, const struct arrival
 	return remembers;
 }
 
-static void remember_types(struct clickhouse_store *store, const char *project, const struct summary *stored)
+static struct summary copy_types(const struct summary *summary)
 {
 	struct summary copy = { 0 };
-	vec_each(type, &stored->types)
+	vec_each(type, &summary->types)
 		error_free(summary_add_type(&copy, type->name, type->unit));
+	return copy;
+}
+
+static void remember_types(struct clickhouse_store *store, const char *project, const struct summary *types)
+{
 	pthread_mutex_lock(&store->lock);
 	struct project_intake *intake = clickhouse_find_intake(store, project);
 	summary_release(&intake->known);
-	intake->known = copy;
+	intake->known = copy_types(types);
 	intake->known_until_ns = clock_monotonic_ns() + KNOWN_LIFE_NS;
 	pthread_mutex_unlock(&store->lock);
 }
@@ -92,28 +97,44 @@ static struct error *add_claimed(struct clickhouse_source *source, uint64_t now_
 	return rows_check(&in);
 }
 
-/* `types` has those that are stored, and the batch's. */
-static struct error *claim_types(struct clickhouse_source *source, const struct arrival *arrival, struct summary *types)
+/* `own` has the types that are stored, and the batch's. Others' claims are not added to it: they may be withdrawn. */
+static struct error *claim_types(struct clickhouse_source *source, const struct arrival *arrival,
+				 const struct summary *own)
 {
+	CLEANUP(summary_release) struct summary all = copy_types(own);
 	struct clickhouse *clickhouse = source->store->clickhouse;
 	uint64_t now_s;
 	TRY(clickhouse_now_s(clickhouse, &now_s));
 	uint64_t stamp = stamp_random(now_s);
 	struct error *error = write_claim(clickhouse, arrival, stamp, false);
-	if (!error && (error = add_claimed(source, now_s, types)))
+	if (!error && (error = add_claimed(source, now_s, &all)))
 		error_free(write_claim(clickhouse, arrival, stamp, true));
 	return error;
 }
 
-struct error *clickhouse_admit_types(struct clickhouse_source *source, const struct arrival *arrival)
+static struct error *admit_types(struct clickhouse_source *source, const struct arrival *arrival)
 {
 	if (remembers_types(source->store, arrival))
 		return NULL;
 	CLEANUP(summary_release) struct summary types = { 0 };
 	TRY(clickhouse_summarize(&source->source, &types));
+	if (!has_types(&types, &arrival->extent)) {
+		TRY(summary_add_batch(&types, arrival->batch));
+		TRY(claim_types(source, arrival, &types));
+	}
 	remember_types(source->store, arrival->project, &types);
-	if (has_types(&types, &arrival->extent))
+	return NULL;
+}
+
+/* One thread asks, and the rest then remember. If ClickHouse hangs, they do not wait in line for it. */
+struct error *clickhouse_admit_types(struct clickhouse_source *source, const struct arrival *arrival)
+{
+	if (remembers_types(source->store, arrival))
 		return NULL;
-	TRY(summary_add_batch(&types, arrival->batch));
-	return claim_types(source, arrival, &types);
+	struct timespec deadline = { (clock_wall_ns() + CLICKHOUSE_QUICK_NS) / SECOND_NS };
+	if (pthread_mutex_timedlock(&source->store->types_lock, &deadline))
+		return error_new(ERROR_UNAVAILABLE, "ClickHouse is slow to list the types of samples: check its load");
+	struct error *error = admit_types(source, arrival);
+	pthread_mutex_unlock(&source->store->types_lock);
+	return error;
 }
