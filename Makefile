@@ -1,4 +1,4 @@
-# The entry points. CMake does the building; docs/development.md describes each target.
+# The entry points. CMake does the building; docs/contributing.md describes each target.
 NATIVE_ARCH := $(if $(filter aarch64,$(shell uname -m)),arm64,amd64)
 ARCH := $(NATIVE_ARCH)
 CROSS := $(filter-out $(NATIVE_ARCH),$(ARCH))

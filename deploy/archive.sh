@@ -21,4 +21,5 @@ add_shared_files() {
 	install -D -t "$1/share/kernlight/slurm" "$checkout/deploy/slurm/task-prolog"
 	install -D -m 644 -t "$1/share/doc/kernlight" "$checkout/README.md"
 	install -D -m 644 -t "$1/share/doc/kernlight/docs" "$checkout"/docs/*.{md,png}
+	install -D -m 644 -t "$1/share/doc/kernlight/docs/reference" "$checkout"/docs/reference/*.md
 }

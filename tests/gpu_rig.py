@@ -119,7 +119,7 @@ def child_of(process):
 
 
 class Ring:
-    """A process's ring, by the offsets in docs/gpu.md."""
+    """A process's ring, by the offsets in docs/reference/ring.md."""
 
     def __init__(self, pid):
         files = Path(f"/proc/{pid}/fd").iterdir()

@@ -1,4 +1,4 @@
-/* Why GPUs were not doing useful work, worked out from summed samples alone. docs/why.md gives the rules. */
+/* Why GPUs were not doing useful work, worked out from summed samples alone. docs/reference/why.md gives the rules. */
 #pragma once
 
 #include "model/dictionary.h"

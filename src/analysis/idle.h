@@ -1,5 +1,6 @@
 /*
- * Cuts each device's time into busy and idle, and charges the idle part to stacks by the rule in docs/idle.md.
+ * Cuts each device's time into busy and idle, and charges the idle part to stacks by the rule in
+ * docs/reference/idle.md.
  *
  * Input comes in any order and in one clock. Its stacks and labels are ids in whichever dictionary comes with the call:
  * the engine copies them, once for each dictionary and id, so a dictionary may grow, or be gone, after the call.

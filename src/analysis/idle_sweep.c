@@ -1,4 +1,4 @@
-/* The rule of docs/idle.md: walks one device's time, and puts each nanosecond of its window in one account. */
+/* The rule of docs/reference/idle.md: puts each nanosecond of one device's window in one account. */
 #include "analysis/idle_state.h"
 #include "base/clock.h"
 

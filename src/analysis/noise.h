@@ -1,4 +1,4 @@
-/* Whether two sampled amounts differ by more than chance. docs/diff.md states the method. */
+/* Whether two sampled amounts differ by more than chance. docs/reference/diff.md states the method. */
 #pragma once
 
 #include "analysis/profile.h"

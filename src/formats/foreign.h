@@ -1,6 +1,6 @@
 /*
  * Other tools' profiles on their way into one batch: the rules and the limits that their readers share. After an error
- * the batch is of no use. docs/formats.md states the rules.
+ * the batch is of no use. docs/reference/formats.md states the rules.
  */
 #pragma once
 

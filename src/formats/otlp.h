@@ -1,4 +1,4 @@
-/* OpenTelemetry's profiles: one export request to or from a batch. docs/otlp.md says what becomes what. */
+/* OpenTelemetry's profiles: one export request to or from a batch. docs/reference/otlp.md says what becomes what. */
 #pragma once
 
 #include "base/error.h"

@@ -1,4 +1,4 @@
-/* A capture's NVTX ranges and GPU work as OTLP trace requests. docs/otlp.md says what becomes what. */
+/* A capture's NVTX ranges and GPU work as OTLP trace requests. docs/reference/otlp.md says what becomes what. */
 #pragma once
 
 #include "model/batch.h"

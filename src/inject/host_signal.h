@@ -1,6 +1,6 @@
 /*
- * The signal by which a thread's CPU timer interrupts it. docs/unprivileged.md says why it is this one, and why it
- * makes no call fail.
+ * The signal by which a thread's CPU timer interrupts it. docs/reference/unprivileged.md says why it is this one, and
+ * why it makes no call fail.
  */
 #pragma once
 

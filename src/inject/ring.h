@@ -1,6 +1,6 @@
 /*
- * The ring between the injected library and its reader: a control page, then records. docs/gpu.md specifies it.
- * A job keeps its library for weeks, so no layout or number here ever changes, and ring_layout.c holds them still.
+ * The ring between the injected library and its reader: a control page, then records. docs/reference/ring.md specifies
+ * it. A job keeps its library for weeks, so no layout or number here ever changes, and ring_layout.c holds them still.
  * What is new takes a new type, loss or problem, or spare bytes where 0 means what it did; an older reader skips it.
  * RING_VERSION rises only for what that reader would misread, and a reader reads every version up to its own.
  */

@@ -1,4 +1,4 @@
-/* What agents and the server agree on about reports. docs/agent.md has the fields. */
+/* What agents and the server agree on about reports. docs/reference/agent.md has the fields. */
 #pragma once
 
 #include "base/clock.h"

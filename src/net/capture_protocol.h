@@ -1,4 +1,4 @@
-/* What participants and the server agree on about captures. docs/capture-protocol.md has the fields. */
+/* What participants and the server agree on about captures. docs/reference/capture-protocol.md has the fields. */
 #pragma once
 
 #include "base/clock.h"

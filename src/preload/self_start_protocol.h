@@ -1,4 +1,4 @@
-/* What the shim and the kernlight that it starts know of each other. docs/profile.md describes the variables. */
+/* What the shim and the kernlight that it starts know of each other. docs/reference/profile.md has the variables. */
 #pragma once
 
 #define SELF_START_OPTIONS_VARIABLE "KERNLIGHT_PROFILE_ARGS"

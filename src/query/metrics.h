@@ -1,4 +1,4 @@
-/* Questions about metrics, whose replies docs/metrics.md and docs/ledger.md describe. The query's type is ignored. */
+/* Questions about metrics, as metrics.md and ledger.md in docs/reference describe. The query's type is ignored. */
 #pragma once
 
 #include "query/query.h"

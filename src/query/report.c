@@ -1,5 +1,4 @@
-/* The ledger: who held GPUs, how much of that time they were idle, why, and what it cost. docs/ledger.md has the rules.
- */
+/* Who held GPUs, how much of that time they were idle, why, and what it cost, by docs/reference/ledger.md. */
 #include <math.h>
 #include <string.h>
 

@@ -1,4 +1,4 @@
-/* Turns the -o of `profile` into a file of its own, as docs/profile.md describes. */
+/* Turns the -o of `profile` into a file of its own, as docs/reference/profile.md describes. */
 #pragma once
 
 #include <sys/types.h>

@@ -100,7 +100,8 @@ struct error *capture_report_merge(json_t *entry, const char *participant, const
 	static const char *const texts[] = { "node", "kind" };
 	static const char *const numbers[] = { "clock_offset_ns", "clock_uncertainty_ns" };
 	if (!json_is_object(report))
-		return error_new(ERROR_USAGE, "the report is not a JSON object: see docs/capture-protocol.md");
+		return error_new(ERROR_USAGE,
+				 "the report is not a JSON object: see docs/reference/capture-protocol.md");
 	field_set_text(entry, "id", participant);
 	for (size_t i = 0; i < COUNT_OF(texts); i++)
 		json_object_set_new(entry, texts[i], json_shortened(field_text(report, texts[i]), TEXT_MAX_BYTES));

@@ -455,7 +455,7 @@ paths:
         - {name: wait, in: query, description: In seconds, schema: {type: integer, minimum: 0, maximum: 50, default: 50}}
         - {name: paused, in: query, description: How many processes they pause, schema: {type: integer, minimum: 0}}
       responses: &protocol
-        "200": {description: As docs/capture-protocol.md has it, content: {application/json: {schema: {type: object}}}}
+        "200": {description: As docs/reference/capture-protocol.md has it, content: {application/json: {schema: {type: object}}}}
         default: *error
   /api/v1/participant/clock:
     get: {summary: The server's clock, security: *taking-part, responses: *protocol}

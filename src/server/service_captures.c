@@ -1,4 +1,4 @@
-/* The routes of captures and pauses: people's in docs/captures.md, and participants' in docs/capture-protocol.md. */
+/* The routes of captures and pauses, for people and for participants: see docs/reference/capture-protocol.md. */
 #include "base/text.h"
 #include "net/capture_protocol.h"
 #include "query/manifest.h"

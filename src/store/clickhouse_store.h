@@ -1,5 +1,5 @@
 /*
- * What the files of the ClickHouse store share. docs/clickhouse.md gives the reasons.
+ * What the files of the ClickHouse store share. docs/reference/clickhouse.md gives the reasons.
  *
  * Each try at storing a batch has a stamp, which all its rows carry, and ends with a receipt. Only the rows of a
  * batch's first receipt count: so a batch is whole or absent, and counts once, with no transaction and no lock.

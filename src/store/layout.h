@@ -1,5 +1,5 @@
 /*
- * How a store lays samples out, whatever its database. docs/storage.md gives the reasons.
+ * How a store lays samples out, whatever its database. docs/reference/storage.md gives the reasons.
  *
  * A generation is a project's pair of dictionaries, in which a stack is stored once. It holds partitions, which are
  * runs of batches by their arrival and are dropped whole. They hold blocks, at one of several levels.

@@ -1,4 +1,4 @@
-/* Objects kept where a storage-config.yaml says. docs/object-storage.md describes the file. */
+/* Objects kept where a storage-config.yaml says. docs/reference/object-storage.md describes the file. */
 #pragma once
 
 #include "store/objects.h"

@@ -1,4 +1,4 @@
-/* What a client and a server say to each other about a file's symbols. docs/symbols.md describes the exchange. */
+/* What a client and a server say to each other about a file's symbols, as docs/reference/symbols.md describes. */
 #pragma once
 
 #include "symbols/debug_file.h"

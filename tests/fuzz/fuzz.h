@@ -1,6 +1,6 @@
 /*
  * The fuzz targets. Each gives untrusted bytes to some parsers and then uses what they accept, and ends the process if
- * anything is wrong. docs/development.md says how to run them.
+ * anything is wrong. docs/contributing.md says how to run them.
  */
 #pragma once
 

@@ -1,4 +1,4 @@
-"""The limits that docs/cpu.md states for the collector, each passed under caps."""
+"""The limits that docs/reference/cpu.md states for the collector, each passed under caps."""
 
 import subprocess
 import sys

@@ -1,4 +1,4 @@
-"""The limits that docs/runtimes.md states, each passed by a real program."""
+"""The limits that docs/reference/runtimes.md states, each passed by a real program."""
 
 import subprocess
 

@@ -52,8 +52,8 @@ class Trace:
         return self.launches.get((piece.process, piece.correlation))
 
     def idle(self):
-        """Nanoseconds by cause, under the rule of docs/idle.md, and in gaps that several launches end at one instant.
-        The rule leaves it open which of those counts."""
+        """Nanoseconds by cause, under the rule of docs/reference/idle.md, and in gaps that several launches end at one
+        instant. The rule leaves it open which of those counts."""
         causes, busy_until = dict.fromkeys(["host", "[queued]", "[unknown]"], 0), {}
         enders, tied = defaultdict(set), 0
         for piece in self.work:

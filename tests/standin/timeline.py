@@ -10,7 +10,7 @@ import time
 
 import standin_gpu as gpu
 
-RING_HEAD, RING_TAIL, RING_OWNER = 64, 320, 328  # offsets, from docs/gpu.md
+RING_HEAD, RING_TAIL, RING_OWNER = 64, 320, 328  # offsets, from docs/reference/ring.md
 
 
 def load_batch(how: str) -> None:

@@ -1,4 +1,4 @@
-# docs/kubernetes.md is the guide. values.schema.json refuses a key that is not here.
+# docs/reference/kubernetes.md is the guide. values.schema.json refuses a key that is not here.
 
 global:
   # Replaces image.registry, for a mirror.
@@ -102,7 +102,7 @@ server:
   priorityClassName: ""
   podAnnotations: {}
 
-# Keeps the data in a ClickHouse that you run: see docs/fleet.md. It needs `cloudStorage` too.
+# Keeps the data in a ClickHouse that you run: see docs/reference/fleet.md. It needs `cloudStorage` too.
 clickhouse:
   # clickhouse://[USER@]HOST:PORT/DATABASE, with the port of its HTTP interface.
   url: ""
@@ -113,7 +113,7 @@ clickhouse:
   caSecret: ""
   disableTLS: false
 
-# A Secret with the file of docs/object-storage.md, to keep captures and symbols in a bucket.
+# A Secret with the file of docs/reference/object-storage.md, to keep captures and symbols in a bucket.
 cloudStorage:
   secretRef: {name: "", key: storage-config.yaml}
 
@@ -156,8 +156,8 @@ webhook:
   priorityClassName: ""
   podAnnotations: {}
 
-# The settings of docs/injection.md: profileArgs, injectionIncludePatterns or injectionMatch, env, logPath, containers,
-# preload and tokenSecret.
+# The settings of docs/reference/injection.md: profileArgs, injectionIncludePatterns or injectionMatch, env, logPath,
+# containers, preload and tokenSecret.
 injection: {}
 
 # For the Prometheus Operator, whose CRD must be installed.

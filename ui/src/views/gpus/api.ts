@@ -1,4 +1,4 @@
-// The routes of docs/metrics.md. What was not measured is null.
+// The routes of docs/reference/metrics.md. What was not measured is null.
 import type { Labels } from "../../text/labels";
 
 export type Reading = number | null | undefined;
