@@ -31,7 +31,7 @@ run:
 
 test-programs:
 	@scripts/packages install build test
-	@$(configure) -DKERNLIGHT_TESTS=ON
+	@$(configure) -DKERNLIGHT_TESTS=ON $${KERNLIGHT_CUDA_INCLUDE:+"-DKERNLIGHT_CUDA_INCLUDE=$$KERNLIGHT_CUDA_INCLUDE"}
 	@cmake --build $(BUILD) --target all tests
 
 test: test-programs
