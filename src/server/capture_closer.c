@@ -77,7 +77,7 @@ static struct error *write_manifest(struct captures *captures, struct capture_na
 		      (field_number(first, "start_ms") ?: field_number(capture, "created_ms")) * MILLISECOND_NS,
 		      field_number(capture, "end_ms") * MILLISECOND_NS);
 	captures->closed_total++;
-	log_info("closed the capture %s of the project %s, with %d files and %d failures", name.id, name.project,
+	log_info("closed the capture %s of the project %s (files: %d, failures: %d)", name.id, name.project,
 		 (int)field_number(summary, "file_count"), (int)field_number(summary, "failure_count"));
 	return NULL;
 }

@@ -19,6 +19,8 @@ import signal
 import threading
 from pathlib import Path
 
+from serving import serving
+
 PERIOD_S = 0.01
 # What the kernel refuses if the watch falls behind. It counts threads' untouched stacks too.
 BACKSTOP_MB = 2048
@@ -101,3 +103,11 @@ def capped(memory_mb, cpu_s, programs=("kernlight",)):
         watch.join()
         if watch.complaints:
             raise CapPassed(watch.complaints[0])
+
+
+@contextlib.contextmanager
+def capped_server(folder, *flags, memory_mb=100, cpu_s=60):
+    with capped(memory_mb, cpu_s) as used, serving("server", "--data-dir", folder / "data", *flags) as server:
+        yield server
+        assert server.request("GET", "/healthy").status == 200
+    print(used)

@@ -7,7 +7,8 @@ import pytest
 
 from caps import capped
 from cpu_harness import HZ, SHAPES, assert_whole, having, is_cut, weight, with_bpf
-from harness import folded
+from harness import folded, kernlight
+from symbol_rig import pprof_stacks
 
 pytestmark = pytest.mark.bpf
 
@@ -29,6 +30,22 @@ LIBRARIES = """
 import ctypes, glob, sys
 libraries = [ctypes.CDLL(path) for path in glob.glob(sys.argv[1] + "/*.so")]
 for library in libraries * 3: library.spin()
+"""
+SPIN = "for (volatile int i = 0; i < 200000000; i++);"
+LONG_TEXTS = """
+import time
+spin = " end = time.thread_time() + 0.3\\n while time.thread_time() < end: pass\\n"
+exec(compile(f"def {'n' * 5120}():\\n{spin}{'n' * 5120}()", "/" + "p" * 10240, "exec"))
+exec("def many_lines():\\n" + " x = 1\\n" * 60000 + spin + "many_lines()")
+"""
+RECURSION = """
+import sys, time
+sys.setrecursionlimit(10000)
+def down(depth):
+    if depth: return down(depth - 1)
+    end = time.thread_time() + 0.3
+    while time.thread_time() < end: pass
+down(6400)
 """
 
 
@@ -60,3 +77,44 @@ def test_stacks_stay_whole_through_more_mappings_than_bpf_holds(tmp_path):
     with capped(memory_mb=100, cpu_s=20):
         with_bpf(tmp_path, "-F", HZ, "--", sys.executable, "-c", LIBRARIES, tmp_path)
     assert_whole(having(folded(tmp_path / "out.klight"), "spin"), 0.9)
+
+
+def test_a_python_name_a_path_and_a_line_table_are_cut_short(tmp_path):
+    with capped(memory_mb=100, cpu_s=20):
+        with_bpf(tmp_path, "-F", HZ, "--", sys.executable, "-c", LONG_TEXTS)
+    kernlight("query", tmp_path / "out.klight", "-o", tmp_path / "out.pb.gz")
+    frames = {frame for _, stack in pprof_stacks((tmp_path / "out.pb.gz").read_bytes()) for frame in stack}
+    assert {(name, file) for name, file, _ in frames if "n" * 100 in name} == {("n" * 512, "/" + "p" * 1023)}
+    lines = {line for name, _, line in frames if name == "many_lines"}
+    assert 0 in lines and max(lines) < 60000
+    assert_whole(having(folded(tmp_path / "out.klight"), "many_lines"), 0.9)
+
+
+def test_ten_times_the_python_frames_are_cut_and_marked(tmp_path):
+    with capped(memory_mb=100, cpu_s=20):
+        said = with_bpf(tmp_path, "-F", HZ, "--", sys.executable, "-c", RECURSION).stderr
+    deep = [stack for stack in folded(tmp_path / "out.klight") if stack[0].count("down") > 600]
+    assert weight(deep) > 0.2e9 and max(frames.count("down") for frames, _ in deep) <= 640
+    assert weight([stack for stack in deep if is_cut(stack[0])]) > 0.2e9 and "CPU stacks cut" in said
+
+
+def test_symbols_past_four_million_are_not_read(tmp_path):
+    (tmp_path / "many.s").write_text("""
+        .macro function
+        .type f\\@, %function
+        f\\@: nop
+        .size f\\@, . - f\\@
+        .endm
+        .rept 4300000
+        function
+        .endr
+        .section .note.GNU-stack, "", %progbits
+    """)
+    (tmp_path / "first.c").write_text(f"static void early(void) {{ {SPIN} }} void first(void) {{ early(); }}")
+    (tmp_path / "last.c").write_text(f"void first(void); int main(void) {{ first(); {SPIN} }}")
+    subprocess.run(["gcc", "first.c", "many.s", "last.c"], cwd=tmp_path, check=True)
+    with capped(memory_mb=200, cpu_s=20):
+        with_bpf(tmp_path, "-F", HZ, "--", tmp_path / "a.out")
+    stacks = folded(tmp_path / "out.klight")
+    assert_whole(having(stacks, "early"), 0.9)
+    assert not having(stacks, "main")

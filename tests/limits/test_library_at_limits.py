@@ -57,6 +57,11 @@ def test_ranges_past_every_limit(standin):
     assert recording.lost("too many were open") == 10240 - 32
 
 
+def test_a_kernel_with_ten_times_the_longest_name_keeps_its_time(standin):
+    [(frames, value)] = on_gpu(standin, "gpu.kernel('k' * 163840, 1e-6)").stacks
+    assert value == 1000 and 16000 < len(frames[-1]) <= 16384
+
+
 def test_a_hundred_thousand_stacks_and_kernels_keep_the_total(standin):
     recording = on_gpu(standin, """
         for number in range(100000):

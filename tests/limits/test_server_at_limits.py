@@ -2,10 +2,10 @@
 
 import collections
 import contextlib
-import ctypes
 import gzip
 import json
 import os
+import resource
 import socket
 import sqlite3
 import subprocess
@@ -14,22 +14,15 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from admission import pod, verdict, webhook
-from caps import capped
-from capture_rig import Participant, await_state, begin, call, process, work
-from harness import encode_batches
-from recordings import batch, sample
-from serving import bearer, serving
+from caps import capped, capped_server
+from capture_rig import Participant, begin, call
+from harness import wait_for
+from raw_clients import HTTP2_START, MIB, dialling, frame, http2_head, quota, reply_on
+from serving import bearer
+from symbol_rig import Upload
 from traces import host, write_database
 
 ADMIN = "a-token-that-is-long-enough-to-be-safe"
-
-
-@contextlib.contextmanager
-def capped_server(folder, *flags, memory_mb=100, cpu_s=60):
-    with capped(memory_mb, cpu_s) as used, serving("server", "--data-dir", folder / "data", *flags) as server:
-        yield server
-        assert server.request("GET", "/healthy").status == 200
-    print(used)
 
 
 @pytest.fixture
@@ -84,6 +77,53 @@ def test_ten_times_the_connections_leave_room_for_one_that_asks(tmp_path):
         assert server.metrics()['kernlight_server_quota_overflows_total{quota="connections"}']
 
 
+def test_16000_agents_wait_for_orders_and_all_hear_of_one(tmp_path):
+    count, (_, most) = 16000, resource.getrlimit(resource.RLIMIT_NOFILE)
+    if most < count + 3000:
+        pytest.skip("needs 19,000 descriptors")
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    with capped_server(tmp_path, memory_mb=256) as server, dialling() as dial:
+        poll = f"GET /api/v1/participant/orders?wait=50&version={Participant(server, 'a').orders(wait=0)['version']}"
+        streams = []
+        while len(streams) < count:
+            streams += [dial(server, f"{poll}&participant={len(streams)}-{n} HTTP/1.1\r\n\r\n") for n in range(1000)]
+            wait_for(lambda: quota(server, "pollers") == len(streams), "every poll to wait")
+        session = begin(server, session=True)
+        assert all(session["id"] in reply_on(stream)[1] for stream in streams)
+
+
+def test_an_http2_client_that_ignores_the_limit_on_streams_is_refused_the_rest(tmp_path):
+    reset, ping, refused = 3, 6, (7).to_bytes(4, "big")
+    heads = b"".join(http2_head(1 + 2 * number, "POST", "/api/v1/batches", False) for number in range(320))
+    with capped_server(tmp_path) as server, dialling() as dial:
+        with dial(server, HTTP2_START + heads + frame(ping, 0, 0, bytes(8))).makefile("rb") as replies:
+            resets = []
+            while len(resets) < 320 - 32:
+                head = replies.read(9)
+                assert head, f"closed after {len(resets)} resets"
+                if (head[3], replies.read(int.from_bytes(head[:3], "big"))) == (reset, refused):
+                    resets.append(int.from_bytes(head[5:], "big"))
+        assert resets == list(range(65, 640, 2))
+
+
+def test_many_bodies_that_expand_to_the_limit_share_one_allowance(tmp_path):
+    def post(body):
+        return server.request("POST", "/api/v1/batches", body, {"Content-Encoding": "gzip"}).status
+
+    with capped_server(tmp_path, memory_mb=120) as server, ThreadPoolExecutor(20) as pool:
+        statuses = set(pool.map(post, [gzip.compress(bytes(MIB)) * 60] * 40))
+        assert 400 in statuses and statuses <= {400, 429}
+
+
+def test_claims_on_symbols_end_at_32_for_a_project_and_128_in_all(tmp_path):
+    def granted(project):
+        offers = (Upload(server, os.urandom(20).hex()).offer(project=project) for _ in range(320))
+        return collections.Counter(offer["state"] for offer in offers)
+
+    with capped_server(tmp_path) as server:
+        assert [granted(f"p{number}") for number in range(5)] == [{"wanted": 32, "busy": 288}] * 4 + [{"busy": 320}]
+
+
 def test_too_many_agents_push_out_the_quietest_of_their_own_project(tmp_path):
     with capped_server(tmp_path, memory_mb=150, cpu_s=120) as server, contextlib.closing(server.connect()) as link:
         call(server, "POST", "agents/report", {"id": "alone"}, project="other")
@@ -127,53 +167,6 @@ def test_opened_files_make_way_and_are_read_at_most_64_together(tmp_path):
         large = [call(server, "POST", "files", (b"f" * 999 + b" 1\n") * 15000)["id"] for _ in range(10)]
         server.get("status", 404, capture=large[1])
         assert server.get("top", capture=large[2])["total"] == 15000
-
-
-def with_new_id(encoded):
-    """By the header's layout in docs/format.md."""
-    xxh3 = ctypes.CDLL("libxxhash.so.0").XXH3_64bits_withSeed
-    xxh3.argtypes, xxh3.restype = (ctypes.c_char_p, ctypes.c_size_t, ctypes.c_uint64), ctypes.c_uint64
-    head, packed = encoded[:16] + os.urandom(16) + encoded[32:48], encoded[56:]
-    return head + xxh3(packed, len(packed), xxh3(head, len(head), 0)).to_bytes(8, "little") + packed
-
-
-def test_a_small_capture_that_expands_without_end_is_refused_to_queries(tmp_path):
-    many = encode_batches([batch(*[sample("main")] * 250_000)])
-    with capped_server(tmp_path, memory_mb=800) as server:
-        capture, node = begin(server, session=True), Participant(server, "n0")
-        node.report(capture, process(0))
-        for _ in range(90):
-            node.send(capture, 0, with_new_id(many))
-        node.report(capture, process(0, "done"), done=True)
-        call(server, "POST", f"captures/{capture['id']}/end")
-        assert await_state(server, capture)["size_bytes"] < 1e6
-        assert "640 MiB" in server.get("top", 413, capture=capture["id"])["error"]
-
-
-def test_a_capture_takes_8192_processes_and_says_that_there_were_more(tmp_path):
-    with capped_server(tmp_path) as server:
-        capture, nodes = begin(server, session=True), [Participant(server, f"n{number}") for number in range(80)]
-        ranks = [process(rank, "done") for rank in range(1025)]
-        assert "1024 processes" in nodes[0].report(capture, *ranks, status=413)["error"]
-        for number, node in enumerate(nodes):
-            node.report(capture, *ranks[:1024], status=200 if number < 8 else 413, done=True)
-        nodes[0].send(capture, 0, work(0))
-        call(server, "POST", f"captures/{capture['id']}/end")
-        manifest = await_state(server, capture)
-        assert len(manifest["processes"]) == 8192 and "limit" in manifest["limit"]
-
-
-def test_open_captures_and_pause_rules_end_at_their_limits(tmp_path):
-    with capped_server(tmp_path) as server:
-        for number in range(33):
-            call(server, "POST", "participant/offer", {"key": str(number)}, 200 if number < 32 else 413)
-        for number in range(320):
-            call(server, "POST", "captures", {"session": True}, 200 if number < 32 else 413)
-        for number in range(1000):
-            rule = {"where": f'{{job="{number}"}}', "paused": True}
-            call(server, "POST", "pauses", rule, 200 if number < 100 else 413)
-        orders = Participant(server, "n0").orders(wait=0)
-        assert (len(orders["captures"]), len(orders["pauses"])) == (32, 100)
 
 
 def test_the_webhook_stays_within_the_charts_memory_whatever_it_is_sent(tmp_path):

@@ -142,7 +142,7 @@ def test_offers_share_a_capture_and_make_way_for_those_that_people_asked_for(dat
         b.deliver(crash, 1, work(1))
         assert "--capture-size" in await_state(server, asked[0])["limit"]
         wait_for(lambda: crash["id"] not in kept(), "the unasked capture to make way")
-        assert f"closed the capture {crash['id']} of the project default, with 2 files" in server.log()
+        assert f"closed the capture {crash['id']} of the project default (files: 2," in server.log()
         assert sorted(kept()) == sorted(each["id"] for each in asked)
         kernlight("rm", asked[0]["id"], "--server", server.address)
         assert kept() == [asked[1]["id"]]

@@ -141,6 +141,12 @@ bool standin_is_sampling_pcs(CUcontext context)
 	return sampling_of(context)->is_on;
 }
 
+bool standin_has_pending_pcs(CUcontext context)
+{
+	const volatile struct sampling *sampling = sampling_of(context);
+	return sampling->end - sampling->first > 1; /* a fetch leaves one behind */
+}
+
 CUptiResult cuptiPCSamplingGetNumStallReasons(CUpti_PCSamplingGetNumStallReasonsParams *call)
 {
 	*call->numStallReasons = REASONS;

@@ -165,9 +165,9 @@ const void *standin_cubin(CUmodule module, size_t *size)
 
 CUresult cuModuleLoadData(CUmodule *module, const void *image)
 {
-	*module = mmap(NULL, MODULE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	size_t size = cubin_size(image);
-	if (*module == MAP_FAILED || size > MODULE_BYTES / 2)
+	*module = mmap(NULL, size + MODULE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	if (*module == MAP_FAILED)
 		return CUDA_ERROR_OUT_OF_MEMORY;
 	(*module)->used_bytes = (*module)->cubin_bytes = size;
 	if (size)
@@ -181,7 +181,7 @@ CUresult cuModuleLoadData(CUmodule *module, const void *image)
 CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name)
 {
 	size_t size = strlen(name) + 1, offset = __atomic_fetch_add(&module->used_bytes, size, __ATOMIC_RELAXED);
-	if (sizeof(*module) + offset + size > MODULE_BYTES)
+	if (sizeof(*module) + offset + size > module->cubin_bytes + MODULE_BYTES)
 		return CUDA_ERROR_OUT_OF_MEMORY;
 	*function = memcpy(module->functions + offset, name, size);
 	return CUDA_SUCCESS;
@@ -193,7 +193,8 @@ static CUresult unload(CUmodule module)
 	timeline_wait(&driver_current_context()->all_streams);
 	if (tool && driver_is_up())
 		tool->on_resource(CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING, driver_current_context(), module);
-	return mprotect(module, MODULE_BYTES, PROT_NONE) ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS;
+	return mprotect(module, module->cubin_bytes + MODULE_BYTES, PROT_NONE) ? CUDA_ERROR_INVALID_VALUE
+									       : CUDA_SUCCESS;
 }
 
 CUresult cuModuleUnload(CUmodule module)

@@ -56,6 +56,7 @@ void standin_set_times(int64_t start_ns, int64_t end_ns);
 /* They end with a zeroed one. Without any, a kernel has a sample for each microsecond. */
 void standin_set_pcs(const struct standin_pc *pcs);
 bool standin_is_sampling_pcs(CUcontext context);
+bool standin_has_pending_pcs(CUcontext context);
 /* From now on a kernel with "nccl" in its name waits for every rank's. The ranks share a new file at `path`. */
 void standin_join(const char *path, int rank, int count);
 void standin_set_correlation(uint32_t next);
