@@ -1,4 +1,4 @@
-"""Participants that speak docs/reference/capture-protocol.md with made-up processes, and commands that start captures."""
+"""Participants that speak the capture protocol with made-up processes, and the commands that start captures."""
 
 import contextlib
 import json

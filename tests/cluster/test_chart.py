@@ -71,12 +71,12 @@ def test_only_the_server_has_a_token_that_reads(release):
     release.kernlight("token", "list", scope="admin")
 
 
-def test_the_agent_may_do_no_more_than_list_pods_and_get_nodes(release):
+def test_the_agent_may_do_no_more_than_watch_pods_and_get_nodes(release):
     def rights(account):
         listed = release.kubectl("auth", "can-i", "--list", f"--as=system:serviceaccount:chart:{account}")
         return {" ".join(line.split()) for line in listed.splitlines()}
 
-    assert rights("kernlight-agent") - rights("default") == {"pods [] [] [list watch]", "nodes [] [] [get]"}
+    assert rights("kernlight-agent") - rights("default") == {"pods [] [] [watch]", "nodes [] [] [get]"}
 
 
 def test_the_notes_give_a_command_that_prints_the_token(cluster, release):
