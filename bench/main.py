@@ -1,5 +1,6 @@
 """Runs the named benchmarks, or all, and prints each figure beside its baseline. Fails if a target is missed."""
 
+import signal
 import sys
 from collections.abc import Callable
 
@@ -53,6 +54,8 @@ def main(names: list[str]) -> int:
     if unknown := [name for name in names if name not in BENCHMARKS]:
         print(f"There is no benchmark {unknown[0]}: choose among {', '.join(BENCHMARKS)}.", file=sys.stderr)
         return 2
+    # A shell starts its background jobs with this ignored, which the programs that are stopped with it would inherit.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     outcomes = []
     for name in names or BENCHMARKS:
         try:
