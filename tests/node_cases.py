@@ -3,8 +3,6 @@
 import re
 from collections import Counter
 
-import pytest
-
 from cpu_harness import SCRIPTS, assert_whole, having, weight
 from harness import kernlight, total
 from runtime_cases import assert_mostly_under, assert_three_to_one, marked_line
@@ -46,11 +44,10 @@ def assert_native(stacks, sort=("Builtins_ArrayPrototypeSort",)):
 
 def assert_churn(stacks, folder):
     """The two workers give the same numbers to scripts of the same length."""
-    families, lined, all_made, mixed = set(), 0, 0, []
+    families, lined, all_made = set(), 0, 0
     for value, stack in with_lines(folder):
         made = [frame for frame in stack if re.match(r"(inner|outer)_\w\d", frame[0]) or "/made/" in frame[1]]
-        if len({file for _, file, _ in made}) > 1:
-            mixed.append((made, value))
+        assert len({file for _, file, _ in made}) <= 1, made
         for name, file, line in (frame for frame in made if frame[0] != "(anonymous)"):
             kind, family, number = re.fullmatch(r"(\w+)_(\w)(\d+)", name).groups()
             assert file == f"/made/{family}{number}.js" and line in (0, int(number) + 2 + (kind == "outer")), made
@@ -60,6 +57,3 @@ def assert_churn(stacks, folder):
     running = having(stacks, "generate")
     assert weight(having(running, UNKNOWN)) < 0.1 * weight(running)
     assert_whole(stacks, 0.98)
-    assert weight(mixed) < 0.02 * weight(running), mixed
-    if mixed:
-        pytest.xfail(f"a known fault, in docs/reference/runtimes.md: a frame has another script's name: {mixed}")

@@ -92,7 +92,14 @@ static enum site_kind read_optimised(struct v8_heap *heap, const struct node_fra
 		if (!v8_function_load(heap, places[i].shared, frame->thread_check, &function) ||
 		    !add_source(heap, &function, places[i].position, out))
 			return SITE_LOST;
-	return !count ? SITE_LOST : frame->shared && function.identity == frame->identity ? SITE_OWN : SITE_OTHER;
+	if (!count)
+		return SITE_LOST;
+	if (frame->shared && function.identity == frame->identity)
+		return SITE_OWN;
+	/* A function that has left its frame cannot be told from one that was compiled to this address afterwards. */
+	if (node_check(function.identity) != frame->bytecode_check)
+		out->size = 0;
+	return SITE_OTHER;
 }
 
 /* Such code does not lead to its function, so it has no name outside its own frame. */

@@ -12,6 +12,8 @@
 /* The interpreter's. It saves the offset in the frame only before a call. */
 #define NODE_REGISTER_OFFSET (MACHINE_IS_ARM64 ? 19 : 9)
 #define NODE_REGISTER_BYTECODE (MACHINE_IS_ARM64 ? 20 : 12)
+/* A function is passed to its own code, and stays here until that has built its frame. */
+#define NODE_REGISTER_CALLEE (MACHINE_IS_ARM64 ? 1 : 5)
 
 #ifdef __bpf__
 #define NODE_READING 0
@@ -41,11 +43,8 @@ UNWIND_INLINE uint64_t node_field(struct unwind_memory *memory, uint64_t object,
 }
 
 /* Types are not checked, since the garbage collector overwrites the first word of what it has moved, and only that. */
-UNWIND_INLINE void node_identify(struct unwind_memory *memory, const struct runtime_step *step, uint64_t function)
+UNWIND_INLINE uint64_t node_identity_at(struct unwind_memory *memory, const struct node_layout *layout, uint64_t shared)
 {
-	const struct node_layout *layout = step->layout;
-	struct node_frame *frame = (struct node_frame *)step->words;
-	uint64_t shared = node_field(memory, function, layout->function_shared);
 	uint64_t script = node_field(memory, shared, layout->shared_script);
 	/* Under a debugger or coverage, V8 11 puts a DebugInfo in the script's place, which starts by pointing back. */
 	uint64_t source = node_field(memory, script, V8_SCRIPT_SOURCE);
@@ -53,11 +52,29 @@ UNWIND_INLINE void node_identify(struct unwind_memory *memory, const struct runt
 		script = node_field(memory, script, V8_DEBUG_INFO_SCRIPT);
 		source = node_field(memory, script, V8_SCRIPT_SOURCE);
 	}
+	return node_identity(node_field(memory, script, V8_SCRIPT_ID) >> 32,
+			     node_field(memory, source, V8_STRING_LENGTH - 4) >> 32,
+			     node_field(memory, shared, layout->shared_literal_id - 4) >> 32);
+}
+
+UNWIND_INLINE void node_identify(struct unwind_memory *memory, const struct runtime_step *step, uint64_t function)
+{
+	const struct node_layout *layout = step->layout;
+	struct node_frame *frame = (struct node_frame *)step->words;
+	uint64_t shared = node_field(memory, function, layout->function_shared);
 	frame->shared = shared | V8_TAG;
 	frame->thread_check = node_check(step->walk->thread_pointer);
-	frame->identity = node_identity(node_field(memory, script, V8_SCRIPT_ID) >> 32,
-					node_field(memory, source, V8_STRING_LENGTH - 4) >> 32,
-					node_field(memory, shared, layout->shared_literal_id - 4) >> 32);
+	frame->identity = node_identity_at(memory, layout, shared);
+}
+
+/* Code that is not the frame's is that of a function being entered, or has taken the place of the frame's since. */
+UNWIND_INLINE void node_identify_callee(struct unwind_memory *memory, const struct runtime_step *step)
+{
+	const struct node_layout *layout = step->layout;
+	struct node_frame *frame = (struct node_frame *)step->words;
+	uint64_t shared = node_field(memory, step->state->registers[NODE_REGISTER_CALLEE], layout->function_shared);
+	frame->thread_check = node_check(step->walk->thread_pointer);
+	frame->bytecode_check = node_check(node_identity_at(memory, layout, shared));
 }
 
 #if MACHINE_IS_ARM64
@@ -135,7 +152,10 @@ UNWIND_INLINE enum step_result node_step(struct unwind_memory *memory, const str
 		} else {
 			return STEP_DECLINED;
 		}
-		if (state->is_interrupted)
+	}
+	if (state->is_interrupted) {
+		node_identify_callee(memory, step);
+		if (size >= 2 * sizeof(uint64_t))
 			return node_step_in_place(memory, step, &slots);
 	}
 	walk->flags = 0;

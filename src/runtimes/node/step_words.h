@@ -34,7 +34,7 @@ struct node_frame {
 	uint64_t identity;	      /* of the function, which outlasts its moves */
 	uint64_t position : 28;	      /* in the bytecode, if it is interpreted; the marker, if it is not JavaScript */
 	uint64_t flags : 4;	      /* enum node_frame_flag */
-	uint64_t bytecode_check : 16; /* of the bytecode's address */
+	uint64_t bytecode_check : 16; /* of the bytecode's address; if interrupted, of the callee's identity */
 	uint64_t code_check : 16;     /* of the eight bytes that end at the frame's address */
 } __attribute__((may_alias));
 _Static_assert(sizeof(struct node_frame) == sizeof(struct runtime_words), "it must fit");
