@@ -386,7 +386,7 @@ void cpu_source_poll(struct cpu_source *source, struct batch *batch)
 	read_rings(source, batch, now_ns);
 	if (now_ns - source->cpus_seen_ns > SECOND_NS)
 		follow_cpus(source, batch, now_ns);
-	python_codes_trim(&source->reader.codes, forget_code, source->sampler);
+	python_codes_trim(&source->reader.codes, now_ns, forget_code, source->sampler);
 	publisher_make_room(&source->publisher);
 	stop_following_waits(source, now_ns);
 	if (now_ns - source->open_waits_read_ns > OPEN_WAIT_NS) {

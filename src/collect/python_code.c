@@ -6,6 +6,9 @@
 #include "base/text.h"
 #include "unwind/cursor.h"
 
+/* What the allocator adds to four blocks, and a place in a map that is half empty. */
+#define OVERHEAD_BYTES 96
+
 static char *to_utf8(struct python_text text)
 {
 	CLEANUP(buffer_release) struct buffer out = { 0 };
@@ -30,7 +33,7 @@ struct python_code *python_code_new(uint64_t key, struct python_text name, struc
 		.lines = lines,
 	};
 	code->lines.table = memory_copy(lines.table, lines.size);
-	code->size_bytes = sizeof(*code) + strlen(code->name) + strlen(code->file) + lines.size;
+	code->size_bytes = sizeof(*code) + strlen(code->name) + strlen(code->file) + lines.size + OVERHEAD_BYTES;
 	return code;
 }
 

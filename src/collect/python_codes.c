@@ -13,6 +13,7 @@ void python_codes_release(struct python_codes *codes)
 {
 	free_all(&codes->recent);
 	free_all(&codes->older);
+	free_all(&codes->dropped);
 }
 
 static struct python_code *add_recent(struct python_codes *codes, struct python_code *code)
@@ -24,9 +25,10 @@ static struct python_code *add_recent(struct python_codes *codes, struct python_
 const struct python_code *python_codes_find(struct python_codes *codes, uint64_t key)
 {
 	struct python_code *code = map_pointer(&codes->recent, key);
-	if (code || !(code = map_pointer(&codes->older, key)))
+	if (code || !(code = map_pointer(&codes->older, key) ?: map_pointer(&codes->dropped, key)))
 		return code;
 	map_remove(&codes->older, key);
+	map_remove(&codes->dropped, key);
 	return add_recent(codes, code);
 }
 
@@ -42,12 +44,13 @@ void python_codes_define(struct python_codes *codes, const struct python_code_re
 	add_recent(codes, python_code_new(record->key, name, file, lines));
 }
 
-void python_codes_trim(struct python_codes *codes, void (*dropped)(void *context, uint64_t key), void *context)
+void python_codes_trim(struct python_codes *codes, int64_t now_ns, void (*dropped)(void *context, uint64_t key),
+		       void *context)
 {
-	if (codes->recent_bytes < PYTHON_CODES_MAX_BYTES / 2)
+	free_all(&codes->dropped);
+	if (codes->recent_bytes < PYTHON_CODES_MAX_BYTES / 2 && now_ns - codes->aged_ns < PYTHON_CODES_AGE_NS)
 		return;
 	map_each(entry, &codes->older)
 		dropped(context, entry->key);
-	free_all(&codes->older);
-	*codes = (struct python_codes){ .older = codes->recent };
+	*codes = (struct python_codes){ .older = codes->recent, .dropped = codes->older, .aged_ns = now_ns };
 }

@@ -117,7 +117,6 @@ static size_t name_by_runtimes(struct stack_reader *reader, const struct process
 		}
 		total += count;
 	}
-	target_cache_trim(&reader->publisher->processes->runtimes.cache);
 	return names.unknown;
 }
 
@@ -167,6 +166,7 @@ uint32_t stack_reader_read(struct stack_reader *reader, const struct sample_reco
 		       "their code was freed or moved, or their process ended, before it was read; or a perf map "
 		       "passed its limit",
 		       name_by_runtimes(reader, process, to->batch));
+	target_cache_trim(&reader->publisher->processes->runtimes.cache, record->time_ns);
 	if (reader->merges_leaves && reader->stack.count)
 		merge_leaf(reader->native);
 	batch_add_loss(to->losses, "Python frames have no name",

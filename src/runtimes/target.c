@@ -119,9 +119,9 @@ static void free_all(struct map *items)
 	map_release(items);
 }
 
-void target_cache_trim(struct target_cache *cache)
+void target_cache_trim(struct target_cache *cache, int64_t now_ns)
 {
-	if (cache->recent_bytes < TARGET_CACHE_MAX_BYTES / 2)
+	if (cache->recent_bytes < TARGET_CACHE_MAX_BYTES / 2 && now_ns - cache->aged_ns < TARGET_CACHE_AGE_NS)
 		return;
 	free_all(&cache->older);
 	map_each(entry, &cache->recent)
@@ -129,6 +129,7 @@ void target_cache_trim(struct target_cache *cache)
 	cache->older = cache->recent;
 	cache->recent = (struct map){ 0 };
 	cache->recent_bytes = 0;
+	cache->aged_ns = now_ns;
 }
 
 void target_cache_release(struct target_cache *cache)

@@ -3,10 +3,13 @@
 
 #include <sys/types.h>
 
+#include "base/clock.h"
 #include "base/map.h"
 
 #define TARGET_CACHE_MAX_BYTES (16u << 20)
 #define TARGET_CACHE_ITEM_MAX_BYTES (1u << 20)
+/* An item that has gone unused for between one and two of these is dropped, as are all those of an ended process. */
+#define TARGET_CACHE_AGE_NS (240 * SECOND_NS)
 
 #define TARGET_BLOCK_BYTES 512
 #define TARGET_BLOCKS 128
@@ -15,6 +18,7 @@
 struct target_cache {
 	struct map recent, older; /* an item moves to `recent` when it is used */
 	size_t recent_bytes;
+	int64_t aged_ns;
 	size_t indexed_entries; /* that the perf maps of all processes hold, which share a bound too */
 	/* For target_peek(). A block is valid for the seed that it was read with, until `moment` moves on. */
 	uint64_t moment;
@@ -47,6 +51,6 @@ void *target_find(struct target *target, uint64_t key);
 /* Zeroed room that replaces what the key had; it must own nothing. NULL past TARGET_CACHE_ITEM_MAX_BYTES. */
 void *target_keep(struct target *target, uint64_t key, size_t size);
 
-/* Drops what has gone unused for longest, once over the bound. Call between stacks. */
-void target_cache_trim(struct target_cache *cache);
+/* Drops what has gone unused for longest, once over the bound or the age. Call between stacks. */
+void target_cache_trim(struct target_cache *cache, int64_t now_ns);
 void target_cache_release(struct target_cache *cache);

@@ -76,10 +76,30 @@ static void python_codes_stay_bounded_and_keep_those_in_use(void **state)
 	for (record.key = 1; record.key <= count; record.key++) {
 		python_codes_define(&codes, &record, sizeof(record));
 		assert_string_equal(python_codes_find(&codes, 1)->name, "f");
-		python_codes_trim(&codes, count_dropped, &dropped);
+		python_codes_trim(&codes, 0, count_dropped, &dropped);
 	}
 	assert_int_equal(dropped + codes.recent.count + codes.older.count, count);
 	assert_true((count - dropped) * sizeof(record.lines) <= PYTHON_CODES_MAX_BYTES);
+}
+
+static void idle_python_codes_are_freed_one_reading_after_bpf_is_told(void **state)
+{
+	CLEANUP(python_codes_release) struct python_codes codes = { 0 };
+	struct python_code_record record = { .name = "f", .name_size = 1, .name_width = 1 };
+	size_t dropped = 0;
+	for (record.key = 1; record.key <= 3; record.key++)
+		python_codes_define(&codes, &record, sizeof(record));
+	python_codes_trim(&codes, PYTHON_CODES_AGE_NS, count_dropped, &dropped);
+	assert_non_null(python_codes_find(&codes, 1));
+	python_codes_trim(&codes, 2 * PYTHON_CODES_AGE_NS - 1, count_dropped, &dropped);
+	assert_int_equal(dropped, 0);
+	python_codes_trim(&codes, 2 * PYTHON_CODES_AGE_NS, count_dropped, &dropped);
+	assert_int_equal(dropped, 2);
+	assert_non_null(python_codes_find(&codes, 2));
+	python_codes_trim(&codes, 2 * PYTHON_CODES_AGE_NS, count_dropped, &dropped);
+	assert_non_null(python_codes_find(&codes, 1));
+	assert_non_null(python_codes_find(&codes, 2));
+	assert_null(python_codes_find(&codes, 3));
 }
 
 int main(void)
@@ -89,6 +109,7 @@ int main(void)
 		cmocka_unit_test(mappings_agree_with_a_page_by_page_model),
 		cmocka_unit_test(events_come_out_in_time_order_and_late_ones_wait_one_round),
 		cmocka_unit_test(python_codes_stay_bounded_and_keep_those_in_use),
+		cmocka_unit_test(idle_python_codes_are_freed_one_reading_after_bpf_is_told),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
