@@ -88,6 +88,8 @@ const struct gpu_launch *gpu_join_next_owed(const struct gpu_join *join, const s
 void gpu_join_age(struct gpu_join *join, int64_t now_ns)
 {
 	forget_oldest(join, GPU_JOIN_KEEP_COUNT, now_ns - GPU_JOIN_KEEP_NS);
+	if (!join->indexes.count)
+		join->launches.count = join->first = 0;
 	if (join->launches.count > 2 * join->indexes.count + SLACK_COUNT)
 		compact(join);
 }
