@@ -162,11 +162,11 @@ void collector_add_points(struct collector *collector, struct point_source *sour
 		vec_push(&collector->point_sources, source);
 }
 
-static void list_profiled(void *context, pid_list *pids)
+static void list_profiled(void *context, program_list *programs)
 {
 	const struct collector *collector = context;
 	if (collector->cpu)
-		cpu_source_list(collector->cpu, pids);
+		cpu_source_list(collector->cpu, programs);
 }
 
 static void poll_points(struct collector *collector)

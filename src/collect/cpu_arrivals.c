@@ -1,5 +1,6 @@
 #include "collect/cpu_arrivals.h"
 
+#include <bpf/libbpf.h>
 #include <fcntl.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -27,7 +28,8 @@ static bool is_up(int cpu)
 
 int cpu_arrivals_next(cpu_arrivals *seen, int cpu)
 {
-	for (long cpus = sysconf(_SC_NPROCESSORS_CONF); (long)seen->count < cpus;)
+	/* libbpf keeps the answer, which costs as much to read as all the rest. */
+	for (long cpus = libbpf_num_possible_cpus(); (long)seen->count < cpus;)
 		vec_push(seen, 0);
 	for (; (size_t)cpu < seen->count; cpu++) {
 		ino_t life = life_of(cpu);

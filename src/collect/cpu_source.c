@@ -253,11 +253,14 @@ int cpu_source_fd(const struct cpu_source *source)
 }
 
 /* Events come from one cgroup, but for a pid from the whole machine. */
-void cpu_source_list(const struct cpu_source *source, pid_list *pids)
+void cpu_source_list(const struct cpu_source *source, program_list *programs)
 {
-	map_each(entry, &source->processes->by_pid)
-		if (!source->options.pid || (entry->key < PID_LIMIT && source->sampler->targets[entry->key]))
-			vec_push(pids, entry->key);
+	map_each(entry, &source->processes->by_pid) {
+		const struct process *process = entry->value.pointer;
+		if (!process->leader_exit_ns &&
+		    (!source->options.pid || (entry->key < PID_LIMIT && source->sampler->targets[entry->key])))
+			vec_push(programs, (struct running_program){ process->pid, process->program });
+	}
 }
 
 void cpu_source_mapped(struct cpu_source *source, struct process *process, const char *path)
@@ -268,9 +271,13 @@ void cpu_source_mapped(struct cpu_source *source, struct process *process, const
 
 void cpu_source_changed(struct cpu_source *source, pid_t pid)
 {
-	sampler_withdraw(source->sampler, pid);
-	const struct process *process = map_pointer(&source->processes->by_pid, pid);
-	if (process && (process->notes.python_seed || process->runtimes.stepper))
+	struct process *process = map_pointer(&source->processes->by_pid, pid);
+	if (!process || !process->is_withdrawn)
+		sampler_withdraw(source->sampler, pid);
+	if (!process)
+		return;
+	process->is_withdrawn = true;
+	if (process->notes.python_seed || process->runtimes.stepper)
 		vec_push(&source->to_publish, pid);
 }
 

@@ -2,6 +2,7 @@
  * labeller. */
 #pragma once
 
+#include "collect/known_process.h"
 #include "collect/labeller.h"
 #include "collect/thread_activity.h"
 
@@ -32,7 +33,7 @@ void cpu_source_watch_thread(struct cpu_source *source, pid_t pid, pid_t own_tid
 struct error *cpu_source_add_detailed(struct cpu_source *source, pid_t pid);
 void cpu_source_remove_detailed(struct cpu_source *source, pid_t pid);
 /* Adds the processes of the scope that are known of. */
-void cpu_source_list(const struct cpu_source *source, pid_list *pids);
+void cpu_source_list(const struct cpu_source *source, program_list *programs);
 
 /* Readable when a poll should not wait for its timer. */
 int cpu_source_fd(const struct cpu_source *source);

@@ -8,7 +8,7 @@
 #include "collect/inference_scraper.h"
 
 #define COMMAND_MAX_BYTES (256u << 10)
-/* A process that is no server may yet exec one. It is looked at ever less often, down to this. */
+/* A server is looked at ever less often, down to this. */
 #define LONGEST_PAUSE_NS (60 * SECOND_NS)
 /* The pause is this many times its age, or one such part of it for a server that does not listen yet. */
 #define PATIENCE 4
@@ -16,6 +16,7 @@
 
 /* What the finder remembers of a process. */
 struct sighting {
+	uint32_t program;
 	int64_t first_ns, next_ns;
 	bool is_announced, has_complaint;
 };
@@ -30,8 +31,8 @@ struct inference_source {
 
 	pthread_mutex_t lock; /* for the rest */
 	pthread_cond_t has_news;
-	pid_list pids;
-	bool has_pids, is_stopping;
+	program_list programs;
+	bool has_programs, is_stopping;
 	VEC(struct inference_scraper *) scrapers; /* changed only by the finder, which may read it freely */
 };
 
@@ -89,6 +90,9 @@ static void look_at(struct inference_source *source, pid_t pid, struct sighting 
 	bool is_coming = error && error->kind == ERROR_NOT_FOUND;
 	int64_t age_ns = now_ns - sighting->first_ns;
 	sighting->next_ns = now_ns + MIN(is_coming ? age_ns / EAGERNESS : age_ns * PATIENCE, LONGEST_PAUSE_NS);
+	/* Only an exec could make it one. The line is empty halfway through one, and always for the kernel's. */
+	if (!command.engine && (line.size || age_ns > LONGEST_PAUSE_NS))
+		sighting->next_ns = INT64_MAX;
 	if (is_coming && !sighting->is_announced)
 		log_info("process %d is %s, and is read once it listens on port %d%s", pid, command.engine,
 			 command.port,
@@ -108,47 +112,48 @@ static void forget_sightings(struct map *sightings)
 
 static int compare_pids(const void *left, const void *right)
 {
-	return COMPARE(*(const pid_t *)left, *(const pid_t *)right);
+	return COMPARE(((const struct running_program *)left)->pid, ((const struct running_program *)right)->pid);
 }
 
 /* In order of pid, so that a socket goes to a server before the workers that inherit it. */
-static void look_through(struct inference_source *source, pid_list *pids)
+static void look_through(struct inference_source *source, program_list *programs)
 {
 	CLEANUP(forget_sightings) struct map earlier = source->sightings;
 	source->sightings = (struct map){ 0 };
 	int64_t now_ns = clock_monotonic_ns();
-	vec_sort(pids, compare_pids);
-	vec_each(pid, pids) {
-		union map_value *known = map_put(&earlier, *pid);
+	vec_sort(programs, compare_pids);
+	vec_each(program, programs) {
+		union map_value *known = map_put(&earlier, program->pid);
 		struct sighting *sighting = TAKE(known->pointer);
-		sighting = sighting ?: memory_copy(&(struct sighting){ now_ns }, sizeof(*sighting));
-		map_put(&source->sightings, *pid)->pointer = sighting;
+		if (!sighting || sighting->program != program->number)
+			*(sighting = sighting ?: NEW(struct sighting)) = (struct sighting){ program->number, now_ns };
+		map_put(&source->sightings, program->pid)->pointer = sighting;
 		if (now_ns >= sighting->next_ns)
-			look_at(source, *pid, sighting, now_ns);
+			look_at(source, program->pid, sighting, now_ns);
 	}
 }
 
 /* False when it is time to stop. */
-static bool await_pids(struct inference_source *source, pid_list *pids)
+static bool await_programs(struct inference_source *source, program_list *programs)
 {
 	pthread_mutex_lock(&source->lock);
-	while (!source->has_pids && !source->is_stopping)
+	while (!source->has_programs && !source->is_stopping)
 		pthread_cond_wait(&source->has_news, &source->lock);
 	bool goes_on = !source->is_stopping;
-	vec_release(pids);
-	*pids = source->pids;
-	source->pids = (pid_list){ 0 };
-	source->has_pids = false;
+	vec_release(programs);
+	*programs = source->programs;
+	source->programs = (program_list){ 0 };
+	source->has_programs = false;
 	pthread_mutex_unlock(&source->lock);
 	return goes_on;
 }
 
 static void *find_servers(void *context)
 {
-	CLEANUP(vec_release) pid_list pids = { 0 };
-	while (await_pids(context, &pids)) {
+	CLEANUP(vec_release) program_list programs = { 0 };
+	while (await_programs(context, &programs)) {
 		remove_ended(context);
-		look_through(context, &pids);
+		look_through(context, &programs);
 	}
 	return NULL;
 }
@@ -160,10 +165,10 @@ static void poll_source(struct point_source *base, const struct point_sink *sink
 	pthread_mutex_lock(&source->lock);
 	vec_each(scraper, &source->scrapers)
 		inference_scraper_take(*scraper, sink);
-	if (source->has_finder && !source->has_pids && now_ns >= source->listing_due_ns) {
-		sink->list_profiled(sink->context, &source->pids);
+	if (source->has_finder && !source->has_programs && now_ns >= source->listing_due_ns) {
+		sink->list_profiled(sink->context, &source->programs);
 		source->listing_due_ns = now_ns + source->interval_ns;
-		source->has_pids = true;
+		source->has_programs = true;
 		pthread_cond_signal(&source->has_news);
 	}
 	pthread_mutex_unlock(&source->lock);
@@ -181,7 +186,7 @@ static void free_source(struct point_source *base)
 	vec_each(scraper, &source->scrapers)
 		inference_scraper_free(*scraper);
 	vec_release(&source->scrapers);
-	vec_release(&source->pids);
+	vec_release(&source->programs);
 	forget_sightings(&source->sightings);
 	free(source);
 }

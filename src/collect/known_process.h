@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 #include <sys/types.h>
 
 #include "base/vec.h"
@@ -13,3 +14,10 @@ struct known_process {
 };
 
 typedef VEC(struct known_process) known_process_list;
+
+struct running_program {
+	pid_t pid;
+	uint32_t number; /* stays the same for as long as that process runs that program */
+};
+
+typedef VEC(struct running_program) program_list;

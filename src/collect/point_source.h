@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "collect/procfs.h"
+#include "collect/known_process.h"
 #include "model/batch.h"
 
 /* What the collector offers a source during one call. */
@@ -15,7 +15,7 @@ struct point_sink {
 	void (*on_gpu_user)(void *context, const char *uuid, pid_t pid, int64_t from_ns, int64_t to_ns);
 	void *context;
 	/* Adds the processes that are being profiled, some of which may have ended. */
-	void (*list_profiled)(void *context, pid_list *pids);
+	void (*list_profiled)(void *context, program_list *programs);
 };
 
 struct point_source {

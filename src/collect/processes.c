@@ -133,6 +133,7 @@ static void apply_fork(struct processes *processes, const struct process_event *
 	process_runtimes_release(&child->runtimes);
 	address_space_release(&child->space);
 	*child = (struct process){ .pid = event->pid, .parent = event->parent, .live_thread = event->pid };
+	child->program = ++processes->last_program;
 	if (event->parent <= 0 || event->parent == event->pid)
 		return;
 	/* Now, because the child may be gone before its first sample is read. */
@@ -153,6 +154,7 @@ static void apply_exec(struct processes *processes, struct process *process)
 	address_space_release(&process->space);
 	process->health = (struct process_health){ 0 };
 	process->has_maps = true;
+	process->program = ++processes->last_program;
 	process->live_thread = process->pid;
 	process->leader_exit_ns = process->placement_read_ns = 0;
 	/* The environment is mostly handed on, so it stands in until the new one can be read. */
@@ -194,8 +196,11 @@ void processes_apply(struct processes *processes, const struct process_event *ev
 
 void processes_distrust(struct processes *processes)
 {
-	map_each(entry, &processes->by_pid)
-		((struct process *)entry->value.pointer)->has_maps = false;
+	map_each(entry, &processes->by_pid) {
+		struct process *process = entry->value.pointer;
+		process->has_maps = process->is_withdrawn = false;
+		process->program = ++processes->last_program;
+	}
 }
 
 void processes_sweep(struct processes *processes, int64_t now_ns)

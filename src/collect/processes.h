@@ -12,6 +12,8 @@ struct process {
 	pid_t live_thread; /* the last one seen running: a way into /proc after the leader has exited */
 	bool has_maps;	   /* false until read, and again after events were lost */
 	int64_t maps_read_ns;
+	uint32_t program;  /* another number after each fork and exec, and whenever one may have been missed */
+	bool is_withdrawn; /* BPF is known to have no entry for it */
 	struct address_space space;
 	int64_t leader_exit_ns; /* 0 while the leader lives */
 	/* Zeroed unless BPF has seen it end, which it looks for in GPU processes and those in a capture. */
@@ -54,6 +56,7 @@ struct processes {
 	struct modules *modules; /* the caller's */
 	struct process_hooks hooks;
 	struct runtimes_shared runtimes;
+	uint32_t last_program;
 	int64_t last_full_sweep_ns;
 	bool has_new_module;	   /* the caller's to reset */
 	uint64_t unreadable_files; /* the caller's to reset */

@@ -53,6 +53,7 @@ void publisher_publish(struct publisher *publisher, struct process *process)
 	/* A place that was tried and not filled must not look like a mapping. */
 	if (entry.mapping_count < PROCESS_MAX_MAPPINGS)
 		entry.mappings[entry.mapping_count] = (struct process_mapping){ 0 };
+	process->is_withdrawn = false;
 	if (sampler_publish(publisher->sampler, process->pid, &entry))
 		process->last_sample_ns = clock_monotonic_ns();
 	else

@@ -109,6 +109,13 @@ def test_servers_are_found_and_read_and_nothing_else_is_touched(node, tmp_path):
     assert descendants(node.shell.pid) == pids
 
 
+def test_a_script_that_becomes_a_server_is_found(node):
+    flags = "--inference-interval", "100ms"
+    with unused_address() as address, running_agent("--server", address, *flags, pid=node.shell.pid) as agent:
+        node.start("vllm serve llama --port PORT", [vllm(1, 1)], """sh -c 'sleep 0.5; exec "$@"' sh""")
+        wait_for(lambda: shown(agent, "requests_queued", model="llama") == 7, "it to be read")
+
+
 @pytest.mark.parametrize("way", ["off", "out of scope"])
 def test_a_server_is_left_alone(node, way):
     _, log = node.start("vllm serve llama --port PORT", [vllm(1, 1)])
