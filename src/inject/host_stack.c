@@ -11,18 +11,41 @@
 
 struct unwind_memory {
 	struct host_stack *stack;
+	uint64_t first_sp;
+	bool has_guessed;
 };
+
+static void note_guess(struct unwind_memory *memory)
+{
+	if (!memory->has_guessed)
+		guessed_reader_begin(&memory->stack->guessed, &memory->stack->probe, memory->first_sp);
+	memory->has_guessed = true;
+}
+
+/* Rules lead only to this thread's frames, and code is kept mapped by the wait in dlclose(). */
+static bool will_stay_mapped(struct unwind_memory *memory, uint64_t address, uint32_t size)
+{
+	struct host_stack *stack = memory->stack;
+	uint64_t last = address + size - 1;
+	return !memory->has_guessed ||
+	       (range_holds(stack->guessed.stack, address) && range_holds(stack->guessed.stack, last)) ||
+	       (object_table_has_code(&stack->objects, address) && object_table_has_code(&stack->objects, last));
+}
 
 UNWIND_INLINE bool unwind_read(struct unwind_memory *memory, uint64_t address, void *out, uint32_t size)
 {
+	if (!will_stay_mapped(memory, address, size))
+		return guessed_read(&memory->stack->guessed, address, out, size);
 	if (!page_probe_range(&memory->stack->probe, address, size))
 		return false;
 	memcpy(out, (const void *)address, size); // NOLINT(clang-analyzer-core.NonNullParamChecker): 0 fails the probe
 	return true;
 }
 
+/* Asked only by a guess or a search. */
 UNWIND_INLINE bool unwind_is_code(struct unwind_memory *memory, uint64_t address)
 {
+	note_guess(memory);
 	return object_table_has_code(&memory->stack->objects, address);
 }
 
@@ -37,13 +60,16 @@ UNWIND_INLINE bool unwind_find_rule(struct unwind_memory *memory, const struct u
 {
 	struct host_stack *stack = memory->stack;
 	uint64_t address = unwind_address(state), target;
-	if (unwind_is_code(memory, address)) {
+	if (object_table_has_code(&stack->objects, address)) {
 		const struct unwind_rule *found = native_stack_rule(&stack->calls.native, &stack->loader, address);
 		*rule = found ? *found : (struct unwind_rule){ 0 };
 		/* On Arm a signal frame is among those with no rule. */
 		stack->was_orderly &= rule->kind != RULE_SIGNAL && !(MACHINE_IS_ARM64 && rule->kind == RULE_NONE);
+		if (rule->kind == RULE_NONE)
+			note_guess(memory);
 		return true;
 	}
+	note_guess(memory);
 	*rule = (struct unwind_rule){ 0 };
 	return state->is_interrupted || call_site_before(read_code, memory, state->pc, &target) != CALL_NONE;
 }
@@ -65,7 +91,7 @@ static uint64_t walk(struct host_stack *stack, const struct host_stack_context *
 		     const struct unwind_state *state)
 {
 	struct native_stack *native = &stack->calls.native;
-	struct unwind_memory memory = { stack };
+	struct unwind_memory memory = { stack, state->registers[REGISTER_SP] };
 	struct native_walk walked = { native->frames, RING_MAX_NATIVE_FRAMES };
 	stack->was_orderly = !state->is_interrupted;
 	search_walk(&memory, *state, &walked);
@@ -79,7 +105,7 @@ static uint64_t walk(struct host_stack *stack, const struct host_stack_context *
 		    (!native->count && !state->is_interrupted && range_holds(context->own_code, frame.address)))
 			continue;
 		/* Addresses in generated code mean nothing later, and would make every such stack a new one. */
-		frame.address = unwind_is_code(&memory, frame.address) ? frame.address : 0;
+		frame.address = object_table_has_code(&stack->objects, frame.address) ? frame.address : 0;
 		native->frames[native->count++] = frame;
 		hash = hash_word(hash, frame.address);
 	}

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "inject/call_stack.h"
+#include "inject/guessed_read.h"
 #include "inject/object_table.h"
 
 /* What all threads share. */
@@ -17,12 +18,13 @@ struct host_stack_context {
 	_Atomic uint64_t unloads;
 };
 
-/* A zeroed one is ready. */
+/* A zeroed one is ready once its thread has called guessed_reader_init(). */
 struct host_stack {
 	int closes; /* of dlclose(), that this thread is in */
 	/* The latest stack was whole and had no signal frame, so no code on it was stopped half-way. */
 	bool was_orderly;
 	struct page_probe probe;
+	struct guessed_reader guessed;
 	struct loader loader;
 	struct call_stack calls;
 	struct object_table objects;

@@ -190,6 +190,7 @@ static bool start_timer(struct host_thread *thread, int64_t delay_ns)
 static void start(struct host_thread *thread, int64_t delay_ns)
 {
 	thread->id = RAW_CALL(SYS_gettid);
+	guessed_reader_init(&thread->stack.guessed);
 	thread->index = take_slot(thread->host->life);
 	thread->sample_hz = 0;
 	thread->sampled_stack = 0;

@@ -10,6 +10,8 @@ struct unwind_memory {
 	struct code_range readable;
 	/* On a coroutine's or a signal handler's stack, whose bounds nobody knows, pages are tried one by one. */
 	bool may_explore;
+	/* A guess may lead to another thread's page, which could be unmapped between the try and the read. */
+	bool has_guessed;
 };
 
 static bool explore(struct unwind_memory *memory, uint64_t address, uint32_t size)
@@ -26,8 +28,12 @@ static bool explore(struct unwind_memory *memory, uint64_t address, uint32_t siz
 UNWIND_INLINE bool unwind_read(struct unwind_memory *memory, uint64_t address, void *out, uint32_t size)
 {
 	bool is_inside = address >= memory->readable.start && address <= memory->readable.end - size;
-	if (__builtin_expect(!is_inside, false) && !(memory->may_explore && explore(memory, address, size)))
-		return false;
+	if (__builtin_expect(!is_inside, false)) {
+		if (memory->may_explore && memory->has_guessed)
+			return guarded_read(address, out, size) == size;
+		if (!memory->may_explore || !explore(memory, address, size))
+			return false;
+	}
 	memcpy(out, (const void *)address, size); // NOLINT(clang-analyzer-core.NonNullParamChecker): 0 is never inside
 	return true;
 }
@@ -130,6 +136,8 @@ static inline __attribute__((always_inline)) uint64_t walk(struct native_stack *
 		const struct unwind_rule *rule = rule_for(stack, loader, address);
 		stack->frames[count++] = (struct native_frame){ address, state->registers[REGISTER_SP] };
 		hash = hash_word(hash, address);
+		if (__builtin_expect(rule && rule->kind == RULE_NONE, false))
+			memory.has_guessed = true;
 		step = rule ? unwind_step(&memory, rule, state) : STEP_FAILED;
 	}
 	stack->count = count;

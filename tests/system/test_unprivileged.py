@@ -46,7 +46,7 @@ def test_the_container_is_as_restricted_as_a_pod(tmp_path):
 
 @pytest.mark.parametrize("case, seconds", [
     ("waits", 0.2), ("ignored_signals", 0.05), ("locks", 0.5), ("signals", 0.06), ("execs", 0.2),
-    ("small_stacks", 0.1), ("cancellation", 0.2), ("sandbox", 0.1),
+    ("small_stacks", 0.1), ("cancellation", 0.2), ("sandbox", 0.1), ("stray_pointer", 0.1),
 ])
 def test_a_program_is_unharmed_while_it_is_sampled(tmp_path, case, seconds):
     assert_unharmed(tmp_path, case, seconds)

@@ -9,6 +9,7 @@
 #include <execinfo.h>
 #include <fcntl.h>
 #include <link.h>
+#include <linux/filter.h>
 #include <linux/futex.h>
 #include <linux/seccomp.h>
 #include <poll.h>
@@ -17,6 +18,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -31,6 +33,7 @@
 #include <ucontext.h>
 #include <unistd.h>
 
+#include "../../src/inject/raw_call.h"
 #include "spin.h"
 
 #define PAGE_BYTES 4096
@@ -526,6 +529,57 @@ static void sandbox(void)
 	expect_success(child);
 }
 
+/* Counts down with no unwind information, and with the frame pointer at `page`. */
+void count_with_stray_pointer(long turns, void *page);
+__asm__(".pushsection .text\n"
+	".type count_with_stray_pointer, @function\n"
+	"count_with_stray_pointer:\n"
+#ifdef __aarch64__
+	"stp x29, x30, [sp, -16]!\n"
+	"mov x29, x1\n"
+	"mov x30, xzr\n"
+	"1: subs x0, x0, 1\n"
+	"b.ne 1b\n"
+	"ldp x29, x30, [sp], 16\n"
+#else
+	"push %rbp\n"
+	"mov %rsi, %rbp\n"
+	"1: dec %rdi\n"
+	"jnz 1b\n"
+	"pop %rbp\n"
+#endif
+	"ret\n"
+	".size count_with_stray_pointer, . - count_with_stray_pointer\n"
+	".popsection");
+
+static void *vanished_page;
+
+static void *stray(void *unused)
+{
+	REPEAT_FOR(seconds, count_with_stray_pointer(100, vanished_page));
+	return unused;
+}
+
+/*
+ * As if another thread unmapped a page just after the sampler had tried it: a filter, which libc does not hear of, has
+ * that try succeed. The page is mapped before the thread's stack, and so lies above it, where a caller's frame could.
+ */
+static void stray_pointer(void)
+{
+	vanished_page = mmap(NULL, PAGE_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	struct sock_filter steps[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_rt_sigprocmask, 0, 3),
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[1])),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, (uint32_t)(uintptr_t)vanished_page, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EINVAL),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+	};
+	struct sock_fprog filter = { sizeof(steps) / sizeof(*steps), steps };
+	EXPECT(!prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) && !RAW_CALL(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &filter));
+	pthread_join(start(stray), NULL);
+}
+
 #define CASE(name)          \
 	{                   \
 #name, name \
@@ -549,6 +603,7 @@ int main(int argc, char **argv)
 		      CASE(small_stacks),
 		      CASE(cancellation),
 		      CASE(surroundings),
+		      CASE(stray_pointer),
 		      CASE(sandbox) };
 	for (size_t i = 0; argc >= 3 && i < sizeof(cases) / sizeof(*cases); i++) {
 		if (!strcmp(argv[1], cases[i].name)) {
