@@ -14,7 +14,7 @@
 
 const struct flag agent_flags[] = {
 	{ "node", FLAG_TEXT, AT(node), "NAME", "the label `node` (the host's name)" },
-	{ "label", FLAG_LIST, AT(label_words), "KEY=VALUE", "a label for every sample; may be repeated" },
+	LABEL_FLAG(AT(label_words)),
 	{ "pod-label", FLAG_LIST, AT(pod_label_words), "KEY[=NAME],...", "copy these labels of pods; may be repeated" },
 	{ "batch-interval", FLAG_DURATION, AT(interval_ns), "DURATION", "how often to send a batch (10s)" },
 	{ "http-address", FLAG_TEXT, AT(http_address), "HOST:PORT",
@@ -97,7 +97,7 @@ struct error *agent_options_from(struct agent_values *values, struct agent_optio
 	vec_push(&values->labels,
 		 (struct fixed_label){ text_copy("node"),
 				       values->node && *values->node ? values->node : values->names.nodename });
-	TRY(label_list_add(&values->labels, &values->label_words));
+	TRY(label_list_add(&values->labels, &values->label_words, EMPTY_LABELS_REFUSED));
 	vec_each(label, &values->labels)
 		TRY(refuse_reserved(label->key));
 	TRY(chosen_labels_read(&values->pod_labels, &values->pod_label_words));

@@ -12,7 +12,7 @@ struct import_values {
 
 #define AT(field) offsetof(struct import_values, field)
 static const struct flag flags[] = {
-	{ "label", FLAG_LIST, AT(label_words), "KEY=VALUE", "a label for every sample; may be repeated" },
+	LABEL_FLAG(AT(label_words)),
 	{ "keep-time", FLAG_SWITCH, AT(keeps_time), NULL, "keep each file's own time, instead of making it end now" },
 	{ 0 },
 };
@@ -33,7 +33,7 @@ static struct error *run(char **argv, int *status)
 			&values.files));
 	if (!values.files.count)
 		return error_new(ERROR_USAGE, "import has nothing to send: give it .klight files, traces or profiles");
-	TRY(label_list_add(&values.labels, &values.label_words));
+	TRY(label_list_add(&values.labels, &values.label_words, EMPTY_LABELS_REFUSED));
 	CLEANUP(http_client_freep) struct http_client *client = NULL;
 	TRY(saved_client_open(&import_command, &values.client, &client));
 	struct import_options options = { values.labels.items, values.labels.count, values.keeps_time };

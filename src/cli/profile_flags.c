@@ -9,10 +9,16 @@
 
 struct values {
 	const char *trace, *delay, *duration, *output, *overwrite, *sample, *graphs, *range, *range_end, *variables;
-	const char *node, *labels;
+	const char *node;
+	word_list label_words;
 	int64_t frequency_hz;
 	bool without_bpf, samples_pcs, shows_injections;
 };
+
+static void values_release(struct values *values)
+{
+	vec_release(&values->label_words);
+}
 
 #define AT(field) offsetof(struct values, field)
 
@@ -33,7 +39,7 @@ static const struct flag flags[] = {
 	  RING_MAX_SAMPLE_HZ },
 	{ "env-var", FLAG_TEXT, AT(variables), "A=B,C=D", "variables for the workload", 'e' },
 	{ "node", FLAG_TEXT, AT(node), "NAME", "the label `node` (the host's name)" },
-	{ "labels", FLAG_TEXT, AT(labels), "A=B,C=D", "more labels for every sample" },
+	LABEL_FLAG(AT(label_words)),
 	{ "no-bpf", FLAG_SWITCH, AT(without_bpf), NULL, "have the command sample itself, even with privilege" },
 	{ "pc-sampling", FLAG_SWITCH, AT(samples_pcs), NULL,
 	  "also sample the instructions inside GPU kernels, which slows them (gpu-stall)" },
@@ -219,19 +225,14 @@ static struct error *read_values(const struct values *values, struct profile_opt
 
 static struct error *read_labels(const struct values *values, struct profile_request *request)
 {
-	CLEANUP(vec_release) word_list words = { 0 };
-	request->label_text = text_copy(values->labels ?: "");
-	/* A template may have had nothing to put after a key. */
-	for (char *rest = request->label_text, *word; (word = strsep(&rest, ","));)
-		if (*word && !text_ends_with(word, "="))
-			vec_push(&words, word);
 	gethostname(request->host_name, sizeof(request->host_name) - 1);
 	vec_push(&request->labels, (struct fixed_label){ text_copy("node"), values->node ?: request->host_name });
-	TRY(label_list_add(&request->labels, &words));
+	/* A template may have had nothing to put after a key. */
+	TRY(label_list_add(&request->labels, &values->label_words, EMPTY_LABELS_SKIPPED));
 	for (size_t i = 1; i < request->labels.count; i++)
 		if (is_among(request->labels.items[i].key, "node pid process thread"))
 			return error_new(ERROR_USAGE,
-					 "--labels cannot set '%s', which Kernlight does: choose another key",
+					 "--label cannot set '%s', which Kernlight does: choose another key",
 					 request->labels.items[i].key);
 	request->captures.node = request->labels.items[0].value;
 	request->options.labels = request->labels.items;
@@ -262,7 +263,7 @@ static struct error *settle_output(struct profile_request *request)
 struct error *profile_flags_parse(char **argv, bool is_self_started, struct profile_request *request)
 {
 	request->captures = (struct participant_options){ .kind = "reader", .recorder = RECORDER_DEFAULT_OPTIONS };
-	struct values values = { .frequency_hz = 99 };
+	CLEANUP(values_release) struct values values = { .frequency_hz = 99 };
 	const char *given[COUNT_OF(others)] = { 0 };
 	struct flag other_flags[COUNT_OF(others) + 1] = { 0 };
 	for (size_t i = 0; i < COUNT_OF(others); i++)
@@ -285,5 +286,4 @@ void profile_request_release(struct profile_request *request)
 {
 	vec_release(&request->command);
 	label_list_release(&request->labels);
-	free(request->label_text);
 }

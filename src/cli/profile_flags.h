@@ -12,7 +12,7 @@ struct profile_request {
 	bool has_agent; /* set beforehand: an agent will read the process unless a file is wanted */
 	word_list command;
 	label_list labels;
-	char *label_text, host_name[HOST_NAME_MAX + 1];
+	char host_name[HOST_NAME_MAX + 1];
 };
 
 /* Prints the notices. Takes a zeroed request; release it even after an error. */

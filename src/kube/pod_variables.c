@@ -97,7 +97,7 @@ static void add_labels(json_t *env, const json_t *pod, const json_t *container)
 	offer_field(env, "KERNLIGHT_NODE", "spec.nodeName");
 	offer_field(env, "KERNLIGHT_POD_NAMESPACE", "metadata.namespace");
 	offer_field(env, "KERNLIGHT_POD", "metadata.name");
-	offer(env, json_pack("{ssso}", "name", "KERNLIGHT_LABELS", "value",
+	offer(env, json_pack("{ssso}", "name", "KERNLIGHT_LABEL", "value",
 			     json_sprintf("namespace=$(KERNLIGHT_POD_NAMESPACE),pod=$(KERNLIGHT_POD),container=%s,"
 					  "workload=%s,workload_kind=%s,job=%s",
 					  kube_text(container, "name"), name, workload.kind, name)));

@@ -18,7 +18,7 @@ from serving import serving
 @contextlib.contextmanager
 def rank_with_reader(server, folder, number, options=""):
     variables = self_start(folder, "endless", options, KERNLIGHT_SERVER=server.address, KERNLIGHT_NODE=f"gpu-{number}",
-                           KERNLIGHT_LABELS="job=llama", RANK=number)
+                           KERNLIGHT_LABEL="job=llama", RANK=number)
     with running(PYTHON, ENDLESS, folder, cwd=folder, env=environment(folder, **variables),
                  stderr=subprocess.PIPE) as process:
         rank = Rank(folder, number)

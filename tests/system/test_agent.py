@@ -43,14 +43,16 @@ def time_in(server, *names):
 @bpf
 def test_samples_arrive_at_19_hz_with_their_labels(tmp_path):
     with serving("server", "--data-dir", tmp_path) as server, running(SHAPES, "main_exits", 600) as process:
-        with agent(server.address, "--pid", process.pid, "--node", "gpu-7", "--label", "team=a b") as sender:
+        names = "--node", "gpu-7", "--label", "team=a b,c,zone=d"
+        with agent(server.address, "--pid", process.pid, *names) as sender:
             read_until(sender.stderr, "is accepting batches")
             wait_for(lambda: time_in(server, "shapes", "worker", "leaf"), "a sample")
         labels = label_values(server)
         assert time_in(server) % (10**9 // 19) == 0
     for of_this_machine in "container_id", "unit":
         labels.pop(of_this_machine, None)
-    assert labels == {"node": ["gpu-7"], "team": ["a b"], "process": ["shapes"], "thread": ["the worker"]}
+    assert labels == {"node": ["gpu-7"], "team": ["a b,c"], "zone": ["d"], "process": ["shapes"],
+                      "thread": ["the worker"]}
 
 
 @pytest.fixture
@@ -127,6 +129,7 @@ def test_up_says_when_its_port_is_in_use(tmp_path):
         (["--server", "127.0.0.1:1", "--label", "process=x"], "choose another key"),
         (["--server", "127.0.0.1:1", "--label", "node=x"], "with --node alone"),
         (["--server", "127.0.0.1:1", "--label", "a=1", "--label", "a=2"], "give it once"),
+        (["--server", "127.0.0.1:1", "--label", ",".join(f"k{n}=v" for n in range(33))], "limit of 32 labels"),
         (["--server", "127.0.0.1:1", "--pid", "1", "--cgroup", "/"], "only one"),
         (["--server", "127.0.0.1:1", "--batch-interval", "1h"], "from 100ms to 60s"),
         (["--server", "127.0.0.1:1", "--spool-size", "256"], "at least 64KiB"),

@@ -88,7 +88,7 @@ def test_numbers_and_uids_never_meet_an_earlier_file(tmp_path):
     ("-s none -t none", 2, "nothing to record"),
     ("--start-later=true", 2, "not supported"),
     ("-e NAME", 2, "A=B,C=D"),
-    ("--labels pid=1", 2, "cannot set 'pid'"),
+    ("--label pid=1", 2, "cannot set 'pid'"),
 ])
 def test_a_mistake_is_answered_before_the_workload_runs(tmp_path, options, status, words):
     (tmp_path / "there.klight").write_text("precious")

@@ -197,7 +197,7 @@ def test_a_musl_program_is_logged_and_unharmed_and_says_what_is_missing(tmp_path
 
 
 def test_labels_come_from_the_environment(tmp_path):
-    labels = {"KERNLIGHT_NODE": "gpu-7", "KERNLIGHT_LABELS": "pod=a-0,kind=,job=a"}
+    labels = {"KERNLIGHT_NODE": "gpu-7", "KERNLIGHT_LABEL": "pod=a-0,kind=,job=a"}
     run(tmp_path, self_start(tmp_path, "work", **labels), *PROFILED, "work")
     assert total(folded(tmp_path / "out.klight", "--where", '{node="gpu-7",pod="a-0",job="a"}'), "burn")
 
