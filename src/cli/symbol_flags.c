@@ -29,8 +29,8 @@ const struct flag symbol_flags[] = {
 const struct flag symbol_copy_flags[] = { STRIP_FLAG, TEMP_DIR_FLAG, { 0 } };
 
 const struct flag symbol_server_flags[] = {
-	{ "symbols-max-size", FLAG_SIZE, SERVER(max_bytes), "SIZE", "drop the least used symbols beyond this (10GiB)",
-	  .min = 1 },
+	{ "symbols-retention-size", FLAG_SIZE, SERVER(max_bytes), "SIZE",
+	  "drop the least used symbols beyond this (10GiB)", .min = 1 },
 	{ "symbols-retention", FLAG_DURATION, SERVER(retention_ns), "DURATION",
 	  "drop symbols this long after their last use (90d)" },
 	{ "symbols-claim-timeout", FLAG_DURATION, SERVER(claim_ns), "DURATION",

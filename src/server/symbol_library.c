@@ -382,7 +382,8 @@ static struct error *keep_bounds(struct symbol_library *library)
 {
 	for (struct entry excess; find_excess(library, &excess);) {
 		if (!library->evictions++)
-			log_warning("symbols have reached --symbols-max-size or %d files, so the least used are being "
+			log_warning("symbols have reached --symbols-retention-size or %d files, so the least used are "
+				    "being "
 				    "dropped: raise it, or lower --symbols-retention",
 				    SYMBOL_LIBRARY_MAX_FILES);
 		TRY(drop(library, key_of(&excess), excess.quality));
@@ -416,7 +417,8 @@ static struct error *index_and_keep(struct symbol_library *library, struct symbo
 	TRY(index_open(index_fd, &index));
 	if (size_bytes > library->max_bytes)
 		return error_new(ERROR_CORRUPT,
-				 "its index of %" PRIu64 " bytes is over the server's --symbols-max-size: raise that",
+				 "its index of %" PRIu64
+				 " bytes is over the server's --symbols-retention-size: raise that",
 				 size_bytes);
 	int64_t now_ns = clock_wall_ns();
 	pthread_mutex_lock(&library->changing);

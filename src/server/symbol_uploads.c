@@ -135,7 +135,8 @@ struct error *symbol_upload_index(struct symbol_library *library, const char *pr
 	struct error *error = symbol_library_add(library, key, fd);
 	enum symbol_quality kept = symbol_library_quality(library, key);
 	if (!error && !kept)
-		error = error_new(ERROR_LIMIT, "other projects' symbols leave it no room: raise --symbols-max-size");
+		error = error_new(ERROR_LIMIT,
+				  "other projects' symbols leave it no room: raise --symbols-retention-size");
 	if (!error && kept < offer->quality)
 		error = error_new(ERROR_CORRUPT,
 				  "its DWARF gives no function a line: build it with -g, and do not strip it");

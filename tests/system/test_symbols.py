@@ -338,7 +338,7 @@ def test_the_least_used_go_at_the_size_bound_and_all_go_with_age(tmp_path):
     with serving("server", "--data-dir", tmp_path / "data") as server:
         upload(server, old, idle)
         size = sum(entry["size_bytes"] for entry in server.get("symbols")["symbols"])
-    with serving("server", "--data-dir", tmp_path / "data", "--symbols-max-size", size + 10) as server:
+    with serving("server", "--data-dir", tmp_path / "data", "--symbols-retention-size", size + 10) as server:
         Upload(server, build_id(old)).offer()
         upload(server, new)
         assert set(stored(server)) == {build_id(old), build_id(new)}

@@ -94,7 +94,7 @@ spec:
             - --retention-size={{ div $mib 2 }}MiB
             {{- if not .Values.cloudStorage.secretRef.name }}
             - --capture-retention-size={{ div $mib 4 }}MiB
-            - --symbols-max-size={{ div $mib 8 }}MiB
+            - --symbols-retention-size={{ div $mib 8 }}MiB
             {{- end }}
             {{- end }}
             {{- if and $ingress.enabled (ne $ingress.path "/") }}
