@@ -78,10 +78,16 @@ static struct error *create(const struct token_values *values, json_t **token, s
 {
 	json_auto_t *wish = json_pack("{ss*soss*}", "scope", values->scope, "name", json_text(values->name ?: ""),
 				      "expires_in", values->expires_in);
+	bool had_tokens = true;
+	if (values->records)
+		TRY(tokens_were_ever_made(values->records, &had_tokens));
 	TRY(values->server ? call(values->server, "POST", "/api/v1/tokens", wish, "token", token)
 			   : tokens_create(values->records, values->client.project ?: PROJECT_DEFAULT, wish, token));
 	log_info("made the %s token %s for the project %s; it cannot be shown again", text_in(*token, "scope"),
 		 text_in(*token, "id"), text_in(*token, "project"));
+	if (!had_tokens)
+		log_warning("it is the folder's first, so from now on its server asks every caller for a token, even "
+			    "with no --token-file: make one with --scope read or admin for the page");
 	add_line(out, text_in(*token, "token"));
 	return NULL;
 }

@@ -6,6 +6,7 @@
 #include <netinet/tcp.h>
 #include <string.h>
 
+#include "base/log.h"
 #include "base/text.h"
 #include "net/address.h"
 #include "net/listen_host.h"
@@ -92,6 +93,8 @@ struct error *listener_open(const struct server_options *options, bool has_token
 		return explain_refusal(options->listen, -fd);
 	bool takes_v4 = *options->listen == ':' || !strcmp(host, "0.0.0.0");
 	const char *reachable = takes_v4 ? "127.0.0.1" : !strcmp(host, "[::]") ? "[::1]" : host;
+	if (takes_v4 || !strcmp(host, "[::]"))
+		log_info("listening on every address of this machine%s", has_tokens ? "" : ", and asking for no token");
 	const char *scheme = options->tls_cert_file ? "https" : "http";
 	*listener = (struct listener){ fd, text_format("%s://%s:%d", scheme, reachable, ntohs(*port_of(&endpoint))),
 				       is_loopback };

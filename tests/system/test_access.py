@@ -218,6 +218,11 @@ def test_the_first_token_shuts_a_server_and_revoking_it_does_not_open_it(data):
         assert server.request("GET", "/metrics").status == 401 and "despite --no-auth" in server.log()
 
 
+def test_only_the_first_token_warns_that_it_shuts_the_server(data):
+    first, second = (kernlight("token", "create", "--scope", "write", "--data-dir", data).stderr for _ in range(2))
+    assert "asks every caller for a token" in first and "warning" not in second
+
+
 def test_token_says_when_a_folder_is_not_a_servers(data):
     assert "holds no server's data" in kernlight("token", "list", "--data-dir", data, status=1).stderr
     assert "--scope" in kernlight("token", "create", "--data-dir", data, status=2).stderr
@@ -280,6 +285,7 @@ def test_beyond_loopback_any_host_will_do_but_no_other_site_can_write(own_networ
 def test_a_port_alone_takes_ipv4_and_ipv6(own_network, data):
     with serving("server", "--data-dir", data, "--no-auth", listen=":0") as server:
         assert server.address.startswith("127.0.0.1:") and server.request("GET", "/ready").status == 200
+        assert "every address of this machine, and asking for no token" in server.log()
         try:
             socket.create_server(("::1", 0), family=socket.AF_INET6).close()
         except OSError:
