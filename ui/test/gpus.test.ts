@@ -82,6 +82,31 @@ browserTest(
   },
 );
 
+/** The same six minutes, with no metrics. */
+async function startTraced(): Promise<Kernlight> {
+  const kernlight = await Kernlight.server();
+  const samples = Array.from({ length: STEPS }, (_, step) => batchAt(step)).flatMap(({ start_ms, samples }) =>
+    samples.flatMap((idle) => [
+      { ...idle, time_ms: start_ms },
+      { ...idle, time_ms: start_ms, type: "gpu-busy", value: 1e10 - idle.value, stack: [] },
+    ]),
+  );
+  await kernlight.send({ start_ms: START_MS, end_ms: START_MS + STEPS * 10_000, samples });
+  return kernlight;
+}
+
+browserTest(
+  "a GPU that is only traced has its dip, and no word on its health",
+  { start: startTraced, fragment: `#view=gpus&from=${START_MS / 1000}&to=${START_MS / 1000 + STEPS * 10}` },
+  async (screen) => {
+    await screen.sees(".headlines", /With errors or throttled –/);
+    await screen.follow("a · GPU 1");
+    await screen.follow("The deepest dip");
+    await screen.sees(".functions", /save_checkpoint/);
+    assert.doesNotMatch(await screen.text(".functions"), /next_batch/);
+  },
+);
+
 /** Six minutes of a GPU that is only read, at 60% of its clock for heat. */
 async function startHot(): Promise<Kernlight> {
   const kernlight = await Kernlight.server();

@@ -55,6 +55,8 @@ export function Totals({ gpus }: { gpus: Gpu[] }) {
   const readings = (read: (gpu: Gpu) => Reading) => wholes.flatMap((gpu) => read(gpu) ?? []);
   const sum = (values: number[]) => (values.length > 0 ? values.reduce((a, b) => a + b) : null);
   const loads = readings((gpu) => gpu.utilization);
+  // Tracing says nothing of a device's health.
+  const troubled = sum(gpus.flatMap((gpu) => (gpu.source === "traced" ? [] : Math.min(troublesOf(gpu).length, 1))));
   const totals = [
     [
       gpus.length > wholes.length ? `GPUs (MIG instances: ${formatCount(gpus.length - wholes.length)})` : "GPUs",
@@ -65,7 +67,7 @@ export function Totals({ gpus }: { gpus: Gpu[] }) {
       `Held, and under ${percent(IDLE_UNDER)} busy`,
       formatCount(gpus.filter((gpu) => gpu.holders.length > 0 && (gpu.utilization ?? 1) < IDLE_UNDER).length),
     ],
-    ["With errors or throttled", formatCount(gpus.filter((gpu) => troublesOf(gpu).length > 0).length)],
+    ["With errors or throttled", shown(troubled, formatCount)],
     ["Power", shown(sum(readings((gpu) => gpu.power_watts)), watts)],
   ];
   return <Figures figures={totals} />;

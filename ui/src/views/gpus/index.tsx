@@ -5,11 +5,11 @@ import { call, type Query } from "../../data/api";
 import { fixedRange, type Span } from "../../view/range";
 import { linkTo } from "../../view/view";
 import { defineView, type ViewProps } from "../definition";
-import type { Gpu, Gpus } from "./api";
+import type { Gpus } from "./api";
 import { Fleet, Holders, Totals, Troubles } from "./fleet";
 import { PlotCard } from "./plot-card";
-import { DEVICE_PLANS, INFERENCE_PLANS, loadPlots, type Plot } from "./plots";
-import { deepestDip, modelOf, nameOf, neighboursOf, percent } from "./readings";
+import { DEVICE_PLANS, INFERENCE_PLANS, loadPlots, loadTracedPlot, type Plot } from "./plots";
+import { deepestDip, modelOf, nameOf, neighboursOf } from "./readings";
 import "./gpus.css";
 
 const FIELDS = ["gpu", "sort"] as const;
@@ -38,12 +38,6 @@ function Plots({ title, plots, onSelect }: { title?: string; plots: Plot[]; onSe
   );
 }
 
-/** A device that is known only from its traced work has no metrics, but that gives its busy time. */
-function tracedPlot({ utilization, utilizations }: Gpu, { start_ms, step_ms }: Gpus): Plot {
-  const lines = [{ title: "Traced work", value: utilization ?? null, values: utilizations }];
-  return { title: "Utilisation", format: percent, most: 1, start_ms, step_ms, lines, omitted: 0 };
-}
-
 async function loadDevice(query: Query, signal: AbortSignal) {
   const [reply, plots] = await Promise.all([
     getGpus(query, DEVICE_POINTS, signal),
@@ -53,12 +47,9 @@ async function loadDevice(query: Query, signal: AbortSignal) {
   if (!gpu) return null;
   const inference =
     gpu.holders.length > 0 ? await loadPlots(INFERENCE_PLANS, { ...query, where: neighboursOf(gpu) }, signal) : [];
-  return {
-    gpu,
-    dip: deepestDip(gpu.utilizations, reply),
-    plots: plots.length > 0 ? plots : [tracedPlot(gpu, reply)],
-    inference,
-  };
+  if (gpu.source !== "traced") return { gpu, dip: deepestDip(gpu.utilizations, reply), plots, inference };
+  const traced = await loadTracedPlot(gpu, query, signal);
+  return { gpu, dip: deepestDip(traced.lines[0]?.values ?? [], traced), plots: [traced], inference };
 }
 
 function Device(props: Props) {

@@ -1,7 +1,7 @@
 // Which charts there are, and the loading of those whose metrics the selection has.
-import { call, type Query } from "../../data/api";
+import { call, get, type Query } from "../../data/api";
 import { printable } from "../../text/names";
-import type { Metrics, Series, Steps } from "./api";
+import type { Gpu, Metrics, Series, Steps } from "./api";
 import { bytes, celsius, count, hertz, percent, seconds, watts, type Format } from "./readings";
 
 const POINTS = 180;
@@ -81,4 +81,19 @@ export async function loadPlots(plans: Plan[], query: Query, signal: AbortSignal
     if (lines.length > 0) plots.push(await loadPlot({ ...plan, lines }, query, signal));
   }
   return plots;
+}
+
+/** A device that is known only from its traced work has no metrics, but that gives its busy and idle time. */
+export async function loadTracedPlot({ utilization }: Gpu, query: Query, signal: AbortSignal): Promise<Plot> {
+  const { types } = await get("status", query, signal);
+  const read = async (type: string) =>
+    types.some(({ name }) => name === type) ? get("timeline", { ...query, type, points: POINTS }, signal) : undefined;
+  const [busy, idle] = await Promise.all([read("gpu-busy"), read("gpu-idle")]);
+  const { start_ms = 0, step_ms = 1, values: steps = [] } = busy ?? idle ?? {};
+  const values = steps.map((_, i) => {
+    const [busyNs, idleNs] = [busy?.values[i] ?? 0, idle?.values[i] ?? 0];
+    return busyNs + idleNs > 0 ? busyNs / (busyNs + idleNs) : null;
+  });
+  const lines = [{ title: "Traced work", value: utilization ?? null, values }];
+  return { title: "Utilisation", format: percent, most: 1, start_ms, step_ms, lines, omitted: 0 };
 }
