@@ -28,6 +28,7 @@ paths:
         - &where {$ref: "#/components/parameters/where"}
         - &from {$ref: "#/components/parameters/from"}
         - &to {$ref: "#/components/parameters/to"}
+        - &one_file {name: file, in: query, description: One of the status's `files`, schema: {type: string}}
         - &limit {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 10000, default: 200}}
       responses:
         "200": {description: By name, content: {application/json: {schema: {$ref: "#/components/schemas/Labels"}}}}
@@ -36,7 +37,7 @@ paths:
     get:
       summary: Totals over time
       security: *read
-      parameters: [*capture, *type, *where, *from, *to,
+      parameters: [*capture, *type, *where, *from, *to, *one_file,
                    {name: points, in: query, schema: {type: integer, minimum: 1, maximum: 10000, default: 120}}]
       responses:
         "200": {description: In buckets, content: {application/json: {schema: {$ref: "#/components/schemas/Timeline"}}}}
@@ -51,7 +52,7 @@ paths:
         - *where
         - *from
         - *to
-        - &one_file {name: file, in: query, description: One of the status's `files`, schema: {type: string}}
+        - *one_file
         - &focus {name: focus, in: query, description: Keeps the stacks with a frame that this pattern finds, schema: {type: string}}
         - &ignore {name: ignore, in: query, description: Drops such stacks, schema: {type: string}}
         - &hide {name: hide, in: query, description: Takes such frames out of their stacks, schema: {type: string}}
@@ -87,7 +88,7 @@ paths:
     get:
       summary: What was dropped, and why
       security: *read
-      parameters: [*capture, *type, *where, *from, *to]
+      parameters: [*capture, *type, *where, *from, *to, *one_file]
       responses:
         "200": {description: By collector, content: {application/json: {schema: {$ref: "#/components/schemas/Losses"}}}}
         default: *error
@@ -95,7 +96,7 @@ paths:
     get:
       summary: Why GPUs were idle or hung
       security: *read
-      parameters: [*capture, *where, *from, *to]
+      parameters: [*capture, *where, *from, *to, *one_file]
       responses:
         "200": {description: Largest first, content: {application/json: {schema: {$ref: "#/components/schemas/Why"}}}}
         default: *error
@@ -133,7 +134,7 @@ paths:
     get:
       summary: The metrics that have points
       security: *read
-      parameters: [*capture, *where, *from, *to,
+      parameters: [*capture, *where, *from, *to, *one_file,
                    &form {name: format, in: query, schema: {enum: [json, csv, table], default: json}}]
       responses:
         "200":
@@ -144,7 +145,7 @@ paths:
     get:
       summary: One metric over time
       security: *read
-      parameters: [*capture, *where, *from, *to, *form,
+      parameters: [*capture, *where, *from, *to, *one_file, *form,
                    {name: metric, in: query, required: true, schema: {type: string}},
                    {name: by, in: query, description: "Labels with commas between, or `none`; by default every label", schema: {type: string}},
                    {name: stat, in: query, schema: {type: string},
@@ -160,7 +161,7 @@ paths:
     get:
       summary: Each GPU's load, health and holders
       security: *read
-      parameters: [*capture, *where, *from, *to, *form,
+      parameters: [*capture, *where, *from, *to, *one_file, *form,
                    {name: points, in: query, schema: {type: integer, minimum: 1, maximum: 500, default: 30}},
                    {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 10000, default: 2000}}]
       responses:
@@ -172,7 +173,7 @@ paths:
     get:
       summary: The ledger of GPU-hours held, busy and idle
       security: *read
-      parameters: [*capture, *where, *from, *to, *form,
+      parameters: [*capture, *where, *from, *to, *one_file, *form,
                    {name: by, in: query, description: Labels with commas between, schema: {type: string, default: namespace}},
                    {name: price, in: query, description: Of a GPU-hour, schema: {type: number, minimum: 0}}]
       responses:
@@ -195,7 +196,7 @@ paths:
       security: *read
       parameters: [*capture, *type, *where, *from, *to,
                    *one_file, *focus, *ignore, *hide, *frames, *recursion, *direction, *function, *function_file, *group,
-                   {name: format, in: query, schema: {enum: [pprof, folded, speedscope, svg, html, json, top], default: pprof}}]
+                   {name: format, in: query, schema: {enum: [pprof, folded, speedscope, svg, html, json, top, perfetto], default: pprof}}]
       responses:
         "200": {description: In that format, content: {"*/*": {}}}
         default: *error
@@ -203,7 +204,7 @@ paths:
     get:
       summary: The timeline of a capture or of files
       security: *read
-      parameters: [*capture, *where, *from, *to,
+      parameters: [*capture, *where, *from, *to, *one_file,
                    {name: max_spans, in: query, schema: {type: integer, minimum: 1, maximum: 2000000, default: 2000000}}]
       responses:
         "200": {description: By track, content: {application/json: {schema: {$ref: "#/components/schemas/Spans"}}}}
