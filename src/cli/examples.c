@@ -1,7 +1,7 @@
 #include "cli/examples.h"
 
 const struct example examples[] = {
-	{ "", "Record a command", "sudo kernlight record -- python train.py" },
+	{ "", "Record a command", "kernlight record -- python train.py" },
 	{ "", "Open the recording in a browser", "kernlight view profile.klight" },
 	{ "", "Ask why the GPU was idle", "kernlight why profile.klight" },
 	{ "up", "Profile this machine, and open the address that it prints", "sudo kernlight up" },
