@@ -69,8 +69,7 @@ pid_t procfs_thread_group(pid_t tid)
 	return field ? strtol(field + strlen(heading), NULL, 10) : 0;
 }
 
-/* "7f00-7f80 r-xp 00028000 fe:00 1234    /usr/lib/libc.so.6" */
-static void add_line(char *line, struct address_space *space)
+void procfs_add_maps_line(char *line, struct address_space *space)
 {
 	char *at, *access = strchrnul(line, ' ');
 	if (strlen(access) < sizeof(" r-xp") || access[3] != 'x')
@@ -93,7 +92,7 @@ static bool read_thread_maps(pid_t tid, struct address_space *space)
 		setvbuf(file, room, _IOFBF, sizeof(room));
 	CLEANUP(freep) char *line = NULL;
 	for (size_t capacity = 0; file && getline(&line, &capacity, file) > 0;)
-		add_line(line, space);
+		procfs_add_maps_line(line, space);
 	return space->mappings.count;
 }
 

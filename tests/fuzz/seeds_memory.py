@@ -148,3 +148,5 @@ def workload_text(folder):
     for symbol in "_ZN2at6native18elementwise_kernelILi4ENS0_10MulFunctorIfEEEEvi", "_RNvCs1234_5crate3run", \
             "_ZN4core3fmt5write17h0123456789abcdefE.llvm.1", "void (anonymous namespace)::k<a::{lambda(int)#1}>(int)":
         yield choice(4, symbol)
+    yield choice(5, "1000-5000 r-xp 00028000 fe:00 12    /lib/a b.so (deleted)\n2000-3000 rwxp 0 00:00 0\n",
+                 "4000-7000 r-xp 0 00:00 0  [vdso]\n")

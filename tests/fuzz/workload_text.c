@@ -8,6 +8,7 @@
 #include "collect/inference_command.h"
 #include "collect/inference_meter.h"
 #include "collect/placement.h"
+#include "collect/procfs.h"
 #include "fuzz.h"
 #include "runtimes/perf_map/map_file.h"
 #include "symbols/demangle.h"
@@ -76,9 +77,26 @@ static void read_symbol(struct bytes input)
 	free(kernel_name_shorten(name));
 }
 
+/* As /proc/PID/maps, but its lines may overlap, as the kernel's events do. */
+static void read_maps(struct bytes input)
+{
+	CLEANUP(freep) char *text = fuzz_text(input);
+	CLEANUP(address_space_release) struct address_space space = { 0 };
+	for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
+		CLEANUP(freep) char *alone = text_copy(line);
+		procfs_add_maps_line(alone, &space);
+	}
+	uint64_t end = 0;
+	vec_each(mapping, &space.mappings) {
+		REQUIRE(end <= mapping->start && mapping->start < mapping->end);
+		REQUIRE(address_space_find(&space, mapping->end - 1) == mapping);
+		end = mapping->end;
+	}
+}
+
 void fuzz_workload_text(struct bytes input)
 {
-	static fuzz_target *const targets[] = { read_prometheus, read_words, read_placement, read_perf_map,
-						read_symbol };
+	static fuzz_target *const targets[] = { read_prometheus, read_words,  read_placement,
+						read_perf_map,	 read_symbol, read_maps };
 	fuzz_choose(input, targets, COUNT_OF(targets));
 }
