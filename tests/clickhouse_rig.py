@@ -86,6 +86,9 @@ class Node(Daemon):
         """Puts now() ahead, for good."""
         os.truncate(self.skew_file, self.skew_file.stat().st_size + seconds)
 
+    def now_s(self):
+        return int(self.sql("SELECT toUnixTimestamp(now())")[0][0])
+
     def sql(self, query):
         """The rows, as lists of texts."""
         with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=120)) as connection:

@@ -14,7 +14,8 @@ from harness import BUILD, can_use_bpf
 from serving import serving
 
 # Several suites share these cases, whose failures would otherwise show no values.
-pytest.register_assert_rewrite("go_cases", "java_cases", "node_cases", "python_cases", "runtime_cases")
+pytest.register_assert_rewrite("go_cases", "java_cases", "node_cases", "python_cases", "runtime_cases",
+                               "stored_cases")
 # Keeps the commands under test from the server that a developer has saved with `kernlight configure`.
 os.environ["XDG_CONFIG_HOME"] = "/nonexistent"
 # A shell starts its background jobs with these ignored, which the commands under test would inherit.

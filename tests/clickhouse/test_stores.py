@@ -38,7 +38,7 @@ class Store:
             self.node.pass_time(seconds)
 
     def begin_a_day(self):
-        now_s = int(self.node.sql("SELECT toUnixTimestamp(now())")[0][0] if self.node else time.time())
+        now_s = self.node.now_s() if self.node else int(time.time())
         self.pass_time(DAY_S - now_s % DAY_S + 60)
 
 

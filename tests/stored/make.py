@@ -1,8 +1,8 @@
 """usage: PYTHONPATH=tests /usr/bin/python3 tests/stored/make.py VERSION
 
 Has the built Kernlight store made-up data in each of its formats, and packs that into VERSION.tar.xz beside this file,
-with truth.json, which is worked out here. Run it as root for each release that changes a format. An archive that was
-released is never changed or removed: tests/system/test_stored.py opens them all.
+with truth.json, which is worked out here. Run it as root, with Debian's ClickHouse, for each release that changes a
+format. An archive that was released is never changed or removed: test_stored.py and test_stored_tables.py open them.
 """
 
 import json
@@ -14,6 +14,7 @@ import tempfile
 from pathlib import Path
 
 import capture_rig
+import clickhouse_rig
 import symbol_rig
 import traces
 from agent_rig import fill_spool, running_agent, spool_files, unused_address
@@ -65,6 +66,27 @@ def store_samples(data, batches, *flags):
         wait_for(lambda: server.metrics()["kernlight_store_size_bytes"], "the upkeep")
 
 
+def store_in_clickhouse(folder, scratch, rolled, detailed):
+    """Leaves each table's definition and rows. The first batches are summed by the hour and the day."""
+    (scratch / "token").write_text("a" * 32)
+    with clickhouse_rig.debian_server(scratch / "clickhouse") as node:
+        flags = "server", "--data-dir", scratch / "data", "--token-file", scratch / "token", *node.flags("stored")
+        for batches, later_s in (rolled, 25 * 3600), (detailed, 0):
+            with serving(*flags) as server:
+                server.token = "a" * 32
+                for each in split(encode_batches(batches)):
+                    server.post(each)
+                token = capture_rig.call(server, "POST", "tokens", {"scope": "admin"})["token"]
+            node.pass_time(later_s)
+        assert node.sql("SELECT DISTINCT level FROM stored.rolled_samples ORDER BY level") == [["1"], ["2"]]
+        folder.mkdir()
+        for [table] in node.sql("SHOW TABLES FROM stored"):
+            (folder / f"{table}.sql").write_text(node.sql(f"SHOW CREATE TABLE stored.{table} FORMAT TSVRaw")[0][0])
+            rows = node.sql(f"SELECT * FROM stored.{table}")
+            (folder / f"{table}.tsv").write_text("".join("\t".join(row) + "\n" for row in rows))
+        return {"token": token, "now_s": node.now_s()}
+
+
 def store_symbols(server, scratch):
     (scratch / "program.c").write_text(PROGRAM)
     flags = "-O2", "-g", "-shared", "-nostdlib", f"-ffile-prefix-map={scratch}=/src", "-Wl,--build-id=0x" + "5e" * 20
@@ -107,6 +129,7 @@ def make(folder, scratch):
                    "folded": expected_folded(each for each in flatten(detailed) if each["time_ms"] in window)},
         "kernels_ns": sum(traces.STEP_STACKS["gpu"].values()),
         "spool": store_spool(folder / "spool"),
+        "clickhouse": store_in_clickhouse(folder / "clickhouse", scratch, hourly, detailed),
     }
     with serving("server", "--data-dir", folder / "server") as server:
         truth |= {"symbols": store_symbols(server, scratch), "capture": store_capture(server)}

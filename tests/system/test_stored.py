@@ -1,35 +1,24 @@
 """What each release stored opens whole. A failure is mended in the reader or by a migration, never in an archive."""
 
 import json
-import tarfile
-import types
 
 import pytest
 
 from agent_rig import running_agent, spool_files
-from harness import ROOT, encode_batches, folded, kernlight, total, wait_for
-from recordings import START_MS, batch, sample
+from harness import folded, kernlight, total, wait_for
 from serving import serving
-from symbol_rig import post_stacks, pprof_stacks, resolved
-
-ARCHIVES = sorted((ROOT / "tests/stored").glob("*.tar.xz"))
-assert ARCHIVES
-RETENTIONS = "--retention", "--retention-detail", "--capture-retention", "--symbols-retention"
-OLD = {"start": 0, "to": START_MS // 1000 + 86400}
+from stored_cases import ARCHIVES, FOR_EVER, assert_whole, assert_whole_and_takes_more, profile, unpack
+from symbol_rig import post_stacks, resolved
 
 
 @pytest.fixture(scope="module", params=ARCHIVES, ids=lambda path: path.name)
 def old(request, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("stored")
-    with tarfile.open(request.param) as archive:
-        archive.extractall(folder)
-    return types.SimpleNamespace(folder=folder, **json.loads((folder / "truth.json").read_text()))
+    return unpack(request.param, tmp_path_factory.mktemp("stored"))
 
 
 @pytest.fixture(scope="module")
 def upgraded(old):
-    for_ever = (word for flag in RETENTIONS for word in (flag, "36000d"))
-    with serving("server", "--data-dir", old.folder / "server", *for_ever) as running:
+    with serving("server", "--data-dir", old.folder / "server", *FOR_EVER) as running:
         yield running
 
 
@@ -37,26 +26,6 @@ def upgraded(old):
 def server(old, upgraded):
     upgraded.token = old.default_token
     return upgraded
-
-
-def profile(server, query, format="folded"):
-    response = server.request("GET", f"/api/v1/profile?format={format}&{query}")
-    assert response.status == 200, response.body
-    return response.body.decode() if format == "folded" else response.body
-
-
-def assert_whole(server, old):
-    truth, all_time = old.samples, f"from=0&to={OLD['to']}"
-    for type, expected in truth["folded"].items():
-        assert profile(server, f"{all_time}&type={type}") == expected
-    assert profile(server, f"{all_time}&where=node%3D%22a%22") == truth["folded_of_node_a"]
-    assert profile(server, "from={from}&to={to}".format(**old.window)) == old.window["folded"]
-    frames = {frame for _, stack in pprof_stacks(profile(server, all_time, "pprof")) for frame in stack}
-    assert sorted(list(frame) for frame in frames if frame[2]) == truth["lines"]
-    assert sum(loss["count"] for loss in server.get("losses", **OLD)["losses"]) == truth["lost"]
-    for stat, expected in truth["watts"].items():
-        [series] = server.get("series", metric="gpu_power_watts", stat=stat, by="none", **OLD)["series"]
-        assert series["value"] == pytest.approx(expected)
 
 
 def test_recordings(old):
@@ -69,11 +38,7 @@ def test_recordings(old):
 
 
 def test_samples_points_and_losses_of_a_server_which_then_takes_more(server, old):
-    assert_whole(server, old)
-    later = OLD["to"] * 1000 + 86_400_000
-    server.post(encode_batches([batch(sample("c4 later", 9, later, process="train"), start_ms=later)]))
-    assert profile(server, f"from={later // 1000 - 10}&to={later // 1000 + 10}") == "train;c4;later 9\n"
-    assert_whole(server, old)
+    assert_whole_and_takes_more(server, old)
 
 
 def test_tokens(server):
