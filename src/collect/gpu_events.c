@@ -11,6 +11,7 @@
 /* Work cannot lie further than this before its launch, or after now, unless its times are from another clock. */
 #define CLOCK_SLACK_NS (30 * SECOND_NS)
 #define MAX_REMEMBERED 16384
+#define SILENCE_NS (5 * SECOND_NS)
 
 struct event {
 	struct gpu_process *process;
@@ -83,11 +84,13 @@ static void note_launch(const struct event *event, struct gpu_thread *thread, co
 {
 	struct gpu_process *process = event->process;
 	const struct gpu_source_hooks *hooks = event->reading->hooks;
-	if (!thread->has_launched && hooks->on_launcher)
+	/* After a silence it may be a new thread, which has the id of one that ended and is no longer followed. */
+	bool may_be_new = !thread->launched_ns || (int64_t)call->time_ns - thread->launched_ns > SILENCE_NS;
+	if (may_be_new && hooks->on_launcher)
 		hooks->on_launcher(hooks->context, process->origin.pid, call->thread);
-	if (!thread->has_launched)
+	if (!thread->launched_ns)
 		host_source_watch(event->reading->host, process->origin.pid, call->thread);
-	thread->has_launched = true;
+	thread->launched_ns = (int64_t)call->time_ns ?: 1;
 	process->launched_ns = MAX(process->launched_ns, (int64_t)call->time_ns);
 	gpu_join_launch(&process->join, (struct gpu_launch){
 						.correlation = call->correlation,

@@ -17,7 +17,8 @@ struct gpu_stalls;
 
 struct gpu_thread {
 	struct ring_call call; /* its latest */
-	bool is_in_call, has_launched;
+	bool is_in_call;
+	int64_t launched_ns;  /* 0 until it has */
 	int64_t told_ns;      /* how much of a wait in progress the idle engine has been given */
 	uint64_t named_stack; /* any of its stacks, for its name */
 };

@@ -69,6 +69,32 @@ pid_t procfs_thread_group(pid_t tid)
 	return field ? strtol(field + strlen(heading), NULL, 10) : 0;
 }
 
+static void list_threads(pid_t pid, pid_list *tids)
+{
+	char path[32];
+	snprintf(path, sizeof(path), "/proc/%d/task", pid);
+	list_numbers(path, tids);
+}
+
+/* "NSpid:\t4711\t12", from our namespace inwards. A kernel without namespaces has no such line. */
+static pid_t own_tid_of(pid_t tid)
+{
+	const char *heading = "\nNSpid:";
+	CLEANUP(buffer_release) struct buffer status = { 0 };
+	char *at = read_small_file(tid, "status", &status) ? strstr(buffer_text(&status), heading) : NULL;
+	for (at = at ? at + strlen(heading) : NULL; at && *at == '\t';)
+		tid = strtol(at + 1, &at, 10);
+	return tid;
+}
+
+void procfs_list_own_tids(pid_t pid, pid_list *own_tids)
+{
+	CLEANUP(vec_release) pid_list tids = { 0 };
+	list_threads(pid, &tids);
+	vec_each(tid, &tids)
+		vec_push(own_tids, own_tid_of(*tid));
+}
+
 void procfs_add_maps_line(char *line, struct address_space *space)
 {
 	char *at, *access = strchrnul(line, ' ');
@@ -100,10 +126,8 @@ pid_t procfs_read_maps(pid_t pid, struct address_space *space)
 {
 	if (read_thread_maps(pid, space))
 		return pid;
-	char path[32];
-	snprintf(path, sizeof(path), "/proc/%d/task", pid);
 	CLEANUP(vec_release) pid_list threads = { 0 };
-	list_numbers(path, &threads);
+	list_threads(pid, &threads);
 	vec_each(tid, &threads)
 		if (*tid != pid && read_thread_maps(*tid, space))
 			return *tid;

@@ -21,6 +21,8 @@ void procfs_name(pid_t pid, char name[PROCFS_NAME_BYTES]);
 pid_t procfs_thread_group(pid_t tid);
 /* As "7f00-7f80 r-xp 00028000 fe:00 1234    /usr/lib/libc.so.6". Only code is added. */
 void procfs_add_maps_line(char *line, struct address_space *space);
+/* Its threads, by the ids that they have in their own PID namespace. */
+void procfs_list_own_tids(pid_t pid, pid_list *own_tids);
 /* Fills an empty space. Returns the thread that gave the answer, since a leader that has exited gives none; or 0. */
 pid_t procfs_read_maps(pid_t pid, struct address_space *space);
 /* False, with it as it was, if there is none to be seen: cgroup v1 shows a process that is exiting at the root. */
