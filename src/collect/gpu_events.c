@@ -253,6 +253,10 @@ static void take_work(const struct event *event)
 	struct gpu_site *site =
 		gpu_events_site(process, reading, key, is_on_our_clock ? (int64_t)work.end_ns : reading->now_ns);
 	gpu_site_add(site, work.end_ns - work.start_ns, bytes, weight);
+	if (work.device >= RING_MAX_DEVICES)
+		batch_add_loss(reading->batch, "GPU kernels shown on another device",
+			       "their process uses more than the limit of 64 devices, and the rest count as the last",
+			       1);
 	if (!is_on_our_clock) {
 		batch_add_loss(reading->batch, "GPU kernels left out of idle time and the timeline",
 			       "their times are from another clock, as after another profiler or in a time namespace",

@@ -34,6 +34,8 @@ static const struct {
 	{ ABI_ERROR_OUT_OF_MEMORY, "memory ran out or the GPU's buffer overflowed, so some or all are missing" },
 	{ RING_PC_NO_REASONS, "CUPTI offered no stall reasons; check the privilege, CAP_SYS_ADMIN or "
 			      "NVreg_RestrictProfilingToAdminUsers=0" },
+	{ RING_PC_TOO_MANY_CONTEXTS,
+	  "a process has more than the limit of 64 contexts, and those past it count as one" },
 };
 
 struct sum {

@@ -85,6 +85,10 @@ void pc_sampling_note_launch(struct pc_sampling *sampling, void *context)
 		sampling->outlet.writer->control->has_pcs = true;
 		sampling->contexts[i] = context;
 		sampling->samplers[i] = pc_sampler_start(&sampling->outlet, context);
+	} else if (find(sampling, context) == PC_SAMPLING_MAX_CONTEXTS && !sampling->has_overflowed) {
+		struct ring_pc_failure failure = { RING_PC_TOO_MANY_CONTEXTS };
+		sampling->has_overflowed =
+			ring_write(sampling->outlet.writer, RING_PC_FAILURE, &failure, sizeof(failure));
 	}
 	sampling->is_locked = false;
 }
@@ -101,6 +105,7 @@ void pc_sampling_serve(struct pc_sampling *sampling, bool may_go_on)
 			pc_sampler_fetch(sampling->samplers[i], &sampling->outlet);
 	}
 	if (!goes_on) {
+		sampling->has_overflowed = false;
 		cubins_drop_copies(&sampling->cubins);
 		sampling->outlet.writer->control->has_pcs = false;
 	}

@@ -11,6 +11,7 @@ struct pc_sampling {
 	/* Those that have been tried since the reader began to want PCs. */
 	_Atomic(void *) contexts[PC_SAMPLING_MAX_CONTEXTS];
 	struct pc_sampler *samplers[PC_SAMPLING_MAX_CONTEXTS]; /* under the lock; NULL where it failed */
+	bool has_overflowed;				       /* under the lock */
 	struct cubins cubins;
 };
 

@@ -324,6 +324,8 @@ struct ring_pc_samples {
 
 /* In place of an error of CUPTI's: it named no stall reason that the library knows. */
 #define RING_PC_NO_REASONS UINT32_MAX
+/* Likewise: the library has no room for another context. */
+#define RING_PC_TOO_MANY_CONTEXTS (UINT32_MAX - 1)
 
 struct ring_pc_failure {
 	uint32_t error;

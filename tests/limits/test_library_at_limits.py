@@ -123,3 +123,15 @@ def test_more_processes_than_are_sampled(tmp_path):
         for _ in range(2200): os.wait()""")
     messages = on_host(tmp_path / "out.klight", "/usr/bin/python3", "-c", script, memory_mb=400)
     assert "processes not sampled: at most 2048 are read at once" in messages
+
+
+def test_work_on_devices_past_64_keeps_its_time_and_is_counted(standin, monkeypatch):
+    monkeypatch.setenv("STANDIN_DEVICES", "80")
+    recording = on_gpu(standin, """
+        for device in range(80):
+            gpu.set_device(device), gpu.kernel(f"on_{device}", 1e-6), gpu.synchronize()""")
+    assert total(recording.stacks) == 80_000 and recording.lost("more than the limit of 64 devices") == 16
+    for device in 0, 62:
+        [(frames, _)] = recording.select("--type", "gpu", "--where", f'{{gpu="{device}"}}')
+        assert frames[-1] == f"on_{device}"
+    assert total(recording.select("--type", "gpu", "--where", '{gpu="63"}')) == 17_000

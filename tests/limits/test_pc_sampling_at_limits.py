@@ -68,3 +68,12 @@ def test_more_cubins_than_are_kept(sampled):
 def test_a_cubin_that_is_too_large_costs_only_its_lines(sampled):
     stacks, lost = sampled("launch(load(size=65 << 20), 16, 32)")
     assert total(stacks, "k", "[wait]") == 2 == lost("source line: the library did not have their cubin")
+
+
+def test_contexts_past_64_are_not_sampled_and_that_is_said(sampled, monkeypatch):
+    monkeypatch.setenv("STANDIN_DEVICES", "80")
+    stacks, lost = sampled("""
+        module = load()
+        for device in range(80):
+            gpu.set_device(device), launch(module, 16), gpu.synchronize()""")
+    assert total(stacks) == 64 and lost("more than the limit of 64 contexts") == 1

@@ -1,15 +1,18 @@
 /* The stand-in driver's devices. Every process sees the same ones, through CUDA_VISIBLE_DEVICES if that is set. */
 #include "driver.h"
 
-#define DEVICES 8
-#define CONTEXT(device)                         \
-	{                                       \
-		.default_stream = { 7, device } \
-	}
-
-static struct CUctx_st contexts[DEVICES] = { CONTEXT(0), CONTEXT(1), CONTEXT(2), CONTEXT(3),
-					     CONTEXT(4), CONTEXT(5), CONTEXT(6), CONTEXT(7) };
+static struct CUctx_st contexts[STANDIN_MAX_DEVICES];
+static int device_count = 8;
 static _Thread_local CUdevice current;
+
+__attribute__((constructor)) static void make_devices(void)
+{
+	const char *wanted = getenv(STANDIN_DEVICES_VARIABLE);
+	device_count = wanted ? atoi(wanted) : device_count;
+	standin_require(device_count <= STANDIN_MAX_DEVICES, "there cannot be so many devices");
+	for (int device = 0; device < device_count; device++)
+		contexts[device] = (struct CUctx_st){ .default_stream = { 7, device } };
+}
 
 CUcontext driver_context(CUdevice device)
 {
@@ -25,8 +28,8 @@ CUcontext driver_current_context(void)
 static int machines_index(CUdevice device)
 {
 	const char *list = getenv("CUDA_VISIBLE_DEVICES");
-	if (device < 0 || device >= DEVICES || !list)
-		return device < DEVICES ? device : -1;
+	if (device < 0 || device >= device_count || !list)
+		return device < device_count ? device : -1;
 	for (; device && list; device--)
 		list = strchr(list, ',') ? strchr(list, ',') + 1 : NULL;
 	return list && *list ? atoi(list) : -1;

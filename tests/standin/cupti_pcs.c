@@ -4,7 +4,6 @@
 #include "cupti_parts.h"
 #include "driver.h"
 
-#define DEVICES 8
 #define MAX_PENDING 65536
 #define STALLED "smsp__pcsamp_warps_issue_stalled_"
 /* A reason's index is not its place in the list. */
@@ -32,8 +31,8 @@ static struct sampling {
 	bool is_on, wants[REASONS];
 	CUpti_PCSamplingData *lent;
 	size_t first, end;
-	struct pending pending[MAX_PENDING];
-} all[DEVICES];
+	struct pending *pending; /* MAX_PENDING of them, once there is one */
+} all[STANDIN_MAX_DEVICES];
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 static uint64_t crc_of(const void *bytes, size_t size)
@@ -55,6 +54,7 @@ static void add(struct sampling *sampling, const struct standin_pc *pc)
 {
 	size_t size = 0;
 	const void *cubin = pc->module ? standin_cubin(pc->module, &size) : NULL;
+	sampling->pending = sampling->pending ?: calloc(MAX_PENDING, sizeof(struct pending));
 	for (size_t i = 0; i < REASONS; i++) {
 		if (!sampling->wants[i] || (i && strncmp(reasons[i] + strlen(STALLED), pc->reason, strlen(pc->reason))))
 			continue;

@@ -18,6 +18,9 @@
 
 /* What cuDriverGetVersion() says, if not the headers' version. */
 #define STANDIN_VERSION_VARIABLE "STANDIN_CUDA_VERSION"
+/* How many devices there are, if not eight. */
+#define STANDIN_DEVICES_VARIABLE "STANDIN_DEVICES"
+#define STANDIN_MAX_DEVICES 128
 /* If set, another tool has subscribed to CUPTI first. */
 #define STANDIN_RIVAL_VARIABLE "STANDIN_OTHER_SUBSCRIBER"
 

@@ -37,7 +37,7 @@ def check(result: int) -> None:
 
 
 def start(device: int = 0) -> None:
-    """Calls cuInit. There are eight devices, the same for every process."""
+    """Calls cuInit. There are eight devices, or STANDIN_DEVICES, the same for every process."""
     check(driver.cuInit(0))
     check(driver.cuModuleLoadData(byref(_module), b""))
     check(driver.cuMemAlloc_v2(byref(_on_device), c_size_t(1)))
