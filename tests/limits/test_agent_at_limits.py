@@ -112,3 +112,22 @@ def test_deaths_past_16_are_counted_and_not_saved(tmp_path):
                 rank.kill()
             wait_for(lambda: agent.metric("flight_recorder_saves_skipped_total") == 4, "4 to be skipped")
             wait_for(lambda: len(server.get("captures")["captures"]) == 16, "16 captures")
+
+
+def past_limits(*arguments):
+    """Runs one case of past_limits.c, and gives its log."""
+    with capped(memory_mb=100, cpu_s=20, programs=["past_limits"]):
+        command = [BUILD / "tests/limits/past_limits", *arguments]
+        result = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert result.returncode == 0 and "1 test(s) run" in result.stdout, result.stdout + result.stderr
+    return result.stderr
+
+
+def test_past_1_gib_on_disk_captures_wait_in_memory_and_then_are_counted(tmp_path):
+    with unused_address() as address:
+        log = past_limits("captures_fill_*", tmp_path, address)
+    assert log.count("1 GiB of captures already waits") == 1 and not list(tmp_path.iterdir())
+
+
+def test_ten_times_the_processes_that_are_sampled_in_detail():
+    past_limits("each_process_past_4096_*")

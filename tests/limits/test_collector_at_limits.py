@@ -1,5 +1,6 @@
 """The limits that docs/reference/cpu.md states for the collector, each passed under caps."""
 
+import platform
 import subprocess
 import sys
 
@@ -7,7 +8,7 @@ import pytest
 
 from caps import capped
 from cpu_harness import HZ, SHAPES, assert_whole, having, is_cut, weight, with_bpf
-from harness import folded, kernlight
+from harness import folded, kernlight, total
 from symbol_rig import pprof_stacks
 
 pytestmark = pytest.mark.bpf
@@ -30,6 +31,45 @@ LIBRARIES = """
 import ctypes, glob, sys
 libraries = [ctypes.CDLL(path) for path in glob.glob(sys.argv[1] + "/*.so")]
 for library in libraries * 3: library.spin()
+"""
+# Each function has 1,000 rows, and no frame pointer.
+ROWS = r"""
+    .macro begin name
+    .type \name, %function
+    \name: .cfi_startproc
+    .endm
+    .macro finish name
+    ret
+    .cfi_endproc
+    .size \name, . - \name
+    .endm
+    .macro function
+    .pushsection .text
+    begin rows\@
+    .rept 500
+    push %rax; .cfi_adjust_cfa_offset 8
+    .endr
+    call count_down
+    .rept 500
+    pop %rax; .cfi_adjust_cfa_offset -8
+    .endr
+    finish rows\@
+    .popsection
+    call rows\@
+    .endm
+
+    begin count_down
+    mov %edi, %ecx
+    1: dec %ecx; jnz 1b
+    finish count_down
+    .section .far, "ax"
+    .globl spin
+    begin spin
+    .rept FUNCTIONS
+    function
+    .endr
+    finish spin
+    .section .note.GNU-stack, "", %progbits
 """
 SPIN = "for (volatile int i = 0; i < 200000000; i++);"
 LONG_TEXTS = """
@@ -77,6 +117,24 @@ def test_stacks_stay_whole_through_more_mappings_than_bpf_holds(tmp_path):
     with capped(memory_mb=100, cpu_s=20):
         with_bpf(tmp_path, "-F", HZ, "--", sys.executable, "-c", LIBRARIES, tmp_path)
     assert_whole(having(folded(tmp_path / "out.klight"), "spin"), 0.9)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="needs x86-64")
+@pytest.mark.parametrize("functions, far_code, copies", [(250, 0x1000000, 20), (2, 0x60000000, 12)],
+                         ids=["5 million rows", "18 GiB of code"])
+def test_stacks_stay_whole_through_more_than_the_unwind_tables_hold(tmp_path, functions, far_code, copies):
+    (tmp_path / "rows.s").write_text(ROWS.replace("FUNCTIONS", str(functions)))
+    subprocess.run(["gcc", "-shared", f"-Wl,--section-start=.far={far_code:#x}", "-o", "0.so", "rows.s"],
+                   cwd=tmp_path, check=True)
+    for number in range(1, copies):
+        (tmp_path / f"{number}.so").write_bytes((tmp_path / "0.so").read_bytes())
+    script = LIBRARIES.replace("library.spin()", f"library.spin({200_000_000 // copies // functions})")
+    with capped(memory_mb=100, cpu_s=20):
+        with_bpf(tmp_path, "-F", HZ, "--", sys.executable, "-c", script, tmp_path)
+    stacks = having(folded(tmp_path / "out.klight"), "count_down")
+    assert_whole(stacks, 0.9)
+    assert total(stacks, "spin", "count_down") >= 0.9 * weight(stacks)
+    assert total(stacks, "<module>", "spin") >= 0.8 * weight(stacks)
 
 
 def test_a_python_name_a_path_and_a_line_table_are_cut_short(tmp_path):

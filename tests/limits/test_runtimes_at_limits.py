@@ -9,9 +9,9 @@ import pytest
 import go_cases
 import java_cases
 from caps import capped
-from cpu_harness import can_make_container, having, user_frames, weight, with_bpf
-from harness import folded
-from runtime_cases import record_on_one_cpu
+from cpu_harness import assert_whole, can_make_container, having, user_frames, weight, with_bpf
+from harness import folded, total
+from runtime_cases import on_one_cpu, record_on_one_cpu
 
 pytestmark = pytest.mark.bpf
 
@@ -35,6 +35,44 @@ JAVASCRIPT = f"""let sink = 0;
 function {NAME}() {{ for (let i = 0; i < 200000000; i++) sink = (sink + i) | 0; }}
 function deep(depth) {{ if (depth) deep(depth - 1); else {NAME}(); sink++; }}
 {NAME}(); deep({DEPTH});
+"""
+JAVA_SPIN = "static void spin(long ns) { for (long end = System.nanoTime() + ns; System.nanoTime() < end;); }"
+JAVA_INLINED = f"""class Main {{
+    {JAVA_SPIN}
+    {" ".join(f"static void m{number}(int n, long ns) {{ m{number + 1}(n, ns); }}" for number in range(89))}
+    static void m89(int n, long ns) {{ if (n > 0) top(n - 1, ns); else spin(ns); }}
+    static void top(int n, long ns) {{ m0(n, ns); }}
+    static void shallow() {{ top(0, 1000000000); }}
+    public static void main(String[] none) {{
+        for (int i = 0; i < 20000; i++) top(0, 0);
+        shallow(); top(30, 1000000000);
+    }}
+}}"""
+CHAIN = 500
+# Each loader has its own copy of the methods. All are kept, so that none lacks its name for having been unloaded.
+JAVA_FLOOD = f"""import java.net.*; import java.util.*; import java.util.function.*;
+public class Main implements LongConsumer {{
+    {JAVA_SPIN}
+    {" ".join(f"static void f{number}(long ns) {{ f{number + 1}(ns); }}" for number in range(CHAIN))}
+    static void f{CHAIN}(long ns) {{ spin(ns); }}
+    public void accept(long ns) {{ f0(ns); }}
+    static List<LongConsumer> chains = new ArrayList<>();
+    static void flood() {{ for (LongConsumer chain : chains.subList(1, chains.size())) chain.accept(5000000); }}
+    static void later() {{ chains.get(0).accept(1000000000); }}
+    public static void main(String[] folder) throws Exception {{
+        URL[] path = {{ new java.io.File(folder[0]).toURI().toURL() }};
+        for (int i = 0; i < 400; i++)
+            chains.add((LongConsumer) new URLClassLoader(path, null).loadClass("Main").getConstructor().newInstance());
+        flood(); Thread.sleep(2000); later(); Thread.sleep(1000);
+    }}
+}}"""
+JAVASCRIPT_FLOOD = f"""
+const source = Array.from({{ length: {CHAIN} }}, (_, i) => `function f${{i}}(ms) {{ f${{i + 1}}(ms); }}`);
+source.push("function f{CHAIN}(ms) {{ for (const end = performance.now() + ms; performance.now() < end;); }}");
+const chains = Array.from({{ length: 200 }}, (_, i) => new Function(`${{source.join("\\n")}} return f0; // ${{i}}`)());
+function flood() {{ for (const chain of chains.slice(1)) chain(4); }}
+function later() {{ chains[0](1000); }}
+flood(); later(); setTimeout(() => chains.length, 1000);
 """
 JIT = """
 import ctypes, mmap, os, time
@@ -83,6 +121,55 @@ def test_a_long_name_is_cut_short_and_a_deep_stack_is_cut_and_marked(make, prefi
     marked = [frames for frames in deep if frames[1] == "[cut: too deep]"]
     assert marked and all(frames[1].startswith("[cut") for frames in deep)
     assert all(690 < len(user_frames(frames)) <= 1025 for frames in marked)
+
+
+def run_java(folder, source, *flags):
+    """The stacks, and what `record` said."""
+    (folder / "Main.java").write_text(source)
+    subprocess.run([java_cases.DEBIAN / "bin/javac", "Main.java"], cwd=folder, check=True)
+    return run(folder, java_cases.DEBIAN / "bin/java", "-XX:+UseSerialGC", *flags, "-cp", folder, "Main", folder)
+
+
+def run(folder, *command):
+    with capped(memory_mb=2000, cpu_s=30) as used:
+        said = with_bpf(folder, "-F", 499, "--", *command, preexec_fn=on_one_cpu).stderr
+    # The command inherits the cap's backstop, which counts its untouched heap.
+    assert used.memory_mb < 200
+    return folded(folder / "out.klight"), said
+
+
+def test_of_90_inlined_methods_the_middle_ones_are_left_out(tmp_path):
+    flags = ("-Xbatch", "-XX:TieredStopAtLevel=1", "-XX:C1MaxInlineLevel=200",
+             "-XX:CompileCommand=quiet", "-XX:CompileCommand=inline,Main::m*", "-XX:CompileCommand=dontinline,*::spin",
+             "-XX:CompileCommand=dontinline,Main::top")
+    stacks, said = run_java(tmp_path, JAVA_INLINED, *flags)
+    expected = ["Main.top", *(f"Main.m{number}" for number in range(90 - 63, 90)), "Main.spin"]
+    assert total(stacks, "Main.shallow", *expected) > 0.3e9
+    assert not having(having(stacks, "Main.shallow"), "Main.m26")
+    assert_whole(having(stacks, "Main.shallow"), 0.9)
+    # Few frames, but 31 times 64 functions.
+    deep = [stack for stack in having(stacks, "Main.spin") if stack[0].count("Main.top") > 10]
+    assert weight([stack for stack in deep if stack[0][1] == "[cut: too deep]"]) > 0.3e9
+    assert 1025 - 64 < max(len(user_frames(frames)) for frames, _ in deep) <= 1025 and "CPU stacks cut" in said
+
+
+def assert_unnamed_for_a_while(stacks, said, unknown, prefix=""):
+    """`flood` calls more new functions than are read, and `later` one more chain of them after a rest."""
+    flood = having(stacks, unknown)
+    assert weight(flood) > 0.2e9 and "frames of a runtime have no name" in said
+    assert_whole(flood, 0.9)
+    chain = [f"{prefix}f{number}" for number in range(CHAIN)]
+    assert total(stacks, f"{prefix}flood", *chain) and total(stacks, f"{prefix}later", *chain) > 0.3e9
+
+
+def test_past_the_budget_for_reading_java_frames_lack_names_until_it_is_earned_again(tmp_path):
+    stacks, said = run_java(tmp_path, JAVA_FLOOD, "-Xint")
+    assert_unnamed_for_a_while(stacks, said, "[unknown Java method]", "Main.")
+
+
+def test_past_the_budget_for_reading_javascript_frames_lack_names_until_it_is_earned_again(tmp_path):
+    (tmp_path / "main.js").write_text(JAVASCRIPT_FLOOD)
+    assert_unnamed_for_a_while(*run(tmp_path, "node", tmp_path / "main.js"), "[unknown JavaScript function]")
 
 
 def test_of_a_perf_map_with_ten_times_the_lines_the_newest_are_kept(tmp_path):

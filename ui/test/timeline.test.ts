@@ -39,6 +39,16 @@ test("spans nest under those that they began in, and a chain of overlaps takes t
   assert.deepEqual(depthsOf([0, 9, 19, 29], [10, 20, 30, 40]), [0, 1, 0, 1]);
 });
 
+test("spans deeper than 256 get no lane, and those after them keep theirs", () => {
+  const starts = Float64Array.from({ length: 2561 }, (_, i) => (i < 2560 ? i : 9000));
+  const ends = starts.map((start) => (start < 2560 ? 6000 - start : 9001));
+  const lanes = stackInLanes({ starts, ends }, Uint32Array.from(starts.keys()), new Uint8Array(starts.length));
+  assert.deepEqual(
+    lanes.map((lane) => [...lane.indexes]),
+    Array.from({ length: 256 }, (_, depth) => (depth ? [depth] : [0, 2560])),
+  );
+});
+
 // Kernels of 1 to 200 ns, one each microsecond; and a call from 0 to 100 with another from 20 to 50 inside it.
 const lengths = Array.from({ length: 200 }, (_, i) => i + 1);
 const spans = buildSpans(

@@ -1,0 +1,5 @@
+add_executable(past_limits EXCLUDE_FROM_ALL past_limits.c)
+target_link_libraries(past_limits PRIVATE core PkgConfig::CMOCKA)
+target_include_directories(past_limits PRIVATE ../unit)
+target_compile_options(past_limits PRIVATE -Wno-unused-parameter)
+add_dependencies(tests past_limits)
