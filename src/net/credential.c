@@ -4,6 +4,7 @@
 #include <openssl/pem.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <xxhash.h>
 
 #include "base/file.h"
 #include "base/log.h"
@@ -111,7 +112,8 @@ static const struct {
 	[CREDENTIAL_PASSWORD] = { "--store-password-file", read_password },
 };
 
-static struct error *read_value(const struct credential *credential, char **value)
+/* Gives no value if the file is as it was: parsing a whole bundle of CAs takes some 30 ms. */
+static struct error *read_value(struct credential *credential, char **value)
 {
 	CLEANUP(buffer_release) struct buffer bytes = { 0 };
 	struct error *error = file_read_all(credential->path, FILE_MAX_BYTES, &bytes);
@@ -123,7 +125,12 @@ static struct error *read_value(const struct credential *credential, char **valu
 	}
 	if (error)
 		return error_remedy(error, "check %s", kinds[credential->kind].flag);
-	return kinds[credential->kind].read(credential->path, &bytes, value);
+	uint64_t hash = XXH3_64bits(bytes.bytes, bytes.size);
+	if (credential->value && hash == credential->file_hash)
+		return NULL;
+	TRY(kinds[credential->kind].read(credential->path, &bytes, value));
+	credential->file_hash = hash;
+	return NULL;
 }
 
 struct error *credential_open(struct credential *credential, enum credential_kind kind, const char *path)

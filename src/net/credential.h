@@ -14,8 +14,9 @@ enum credential_kind {
 
 struct credential {
 	enum credential_kind kind;
-	char *path;  /* NULL if there is no file */
-	char *value; /* the token, or certificates as PEM; NULL for none */
+	char *path;	    /* NULL if there is no file */
+	char *value;	    /* the token, or certificates as PEM; NULL for none */
+	uint64_t file_hash; /* of the bytes that gave the value */
 	bool is_read_once, is_failing;
 };
 
