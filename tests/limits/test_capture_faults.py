@@ -43,9 +43,12 @@ def test_a_capture_and_the_recorder_outlast_a_step_of_the_nodes_clock(tmp_path, 
                 clock.put_ahead(seconds)
                 live = downloaded(tmp_path, finish(command)[0])
             past = capture(server, tmp_path, "--last", "10s")
-    for taken in live, past:
+    # `--last` starts at a whole second of the recorder's, so it can give up to one more than its window.
+    for taken, early_ns in (live, 0), (past, 10**9):
         assert taken.states() == {0: "done"}
-        assert abs(len(named(taken.spans()[0], "nccl")) - len(rank.steps_within(*taken.windows[0]))) <= 2
+        start_ns, stop_ns = taken.windows[0]
+        fewest, most = (len(rank.steps_within(start_ns - more_ns, stop_ns)) for more_ns in (0, early_ns))
+        assert fewest - 2 <= len(named(taken.spans()[0], "nccl")) <= most + 2
 
 
 def test_the_recorder_tells_two_holders_of_a_pid_apart(tmp_path):
@@ -61,6 +64,9 @@ def test_the_recorder_tells_two_holders_of_a_pid_apart(tmp_path):
                     shell = child_of(node)
                     [holder] = open(f"/proc/{shell}/task/{shell}/children").read().split()
                     wait_for(Ring(holder).is_held, "the agent")
+                    # The second in which a holder starts is in the file of the one before it too.
+                    batches = server.get("status")["batches"]
+                    wait_for(lambda: server.get("status")["batches"] >= batches + 2, "that second to end")
                     launch(node, count)
                     await_kernels(server, so_far)
                     if count == 30:

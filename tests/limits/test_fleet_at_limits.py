@@ -49,7 +49,7 @@ def test_a_capture_takes_8192_processes_and_closes(pair):
     nodes[0].send(capture, 0, work(0))
     call(pair[1], "POST", f"captures/{capture['id']}/end")
     # The leader asks the bucket for each process's pieces in turn.
-    wait_for(lambda: any("closed the capture" in server.log() for server in pair), "it to close", 600)
+    wait_for(lambda: any("closed the capture" in server.log() for server in pair), "it to close", 180)
     manifest = await_state(pair[0], capture)
     assert len(manifest["processes"]) == 8192 and "limit" in manifest["limit"]
 
