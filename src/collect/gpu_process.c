@@ -66,6 +66,7 @@ struct gpu_process *gpu_process_new(struct gpu_origin origin, struct gpu_ring *r
 		.origin = origin, .ring = ring, .definitions = { gpu_definitions_new() }, .last_device = GPU_NO_DEVICE
 	};
 	process->read_ns = process->alive_ns = clock_monotonic_ns();
+	process->untraced_ns = ring->left_ns;
 	memcpy(process->name, ring->identity.process_name, sizeof(process->name));
 	return process;
 }

@@ -156,6 +156,7 @@ bool gpu_ring_claim(struct gpu_ring *ring, bool is_invited, int64_t now_ns)
 	ring->owner = mine;
 	ring->tail = ring_aligned(control->tail);
 	ring->ticked_ns = now_ns;
+	ring->left_ns = heartbeat_ns <= now_ns ? heartbeat_ns : 0;
 	if (ring->tail)
 		gpu_ring_new_epoch(ring);
 	return true;

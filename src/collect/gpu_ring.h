@@ -35,6 +35,7 @@ struct gpu_ring {
 	uint64_t unknown; /* records that only a newer reader knows */
 	uint32_t ticks;
 	int64_t ticked_ns;
+	int64_t left_ns; /* when the reader before us last read it, or it was made */
 	int64_t awaits_devices_since_ns;
 };
 

@@ -372,6 +372,21 @@ static void test_the_time_before_a_reader_came_to_a_stopped_library_is_not_idle(
 	assert_int_equal(lost(rig->batch, "no reader held the ring"), 5000);
 }
 
+static void test_a_pause_that_one_reader_has_reported_is_not_the_next_ones(void **state)
+{
+	struct rig *rig = *state;
+	int64_t now_ns = clock_monotonic_ns();
+	rig->control->stopped_ns = now_ns - 7 * SECOND_NS;
+	rig->control->resumed_ns = now_ns - 2 * SECOND_NS;
+	rig->control->stop_reason = RING_MODE_PAUSED;
+	for (int reader = 0; reader < 2; reader++) {
+		gpu_source_finish(rig->source, rig->batch);
+		gpu_source_free(rig->source);
+		rig->source = new_source(rig);
+	}
+	assert_int_equal(lost(rig->batch, "paused"), 5000);
+}
+
 static uint64_t random_below(struct rig *rig, uint64_t limit)
 {
 	rig->random = rig->random * 6364136223846793005 + 1442695040888963407;
@@ -425,6 +440,7 @@ int main(void)
 		SEALED(test_what_the_budget_left_out_is_shared_by_weight_and_duration),
 		SEALED(test_a_copy_is_joined_by_the_runtimes_id_when_the_drivers_is_unknown),
 		SEALED(test_the_time_before_a_reader_came_to_a_stopped_library_is_not_idle),
+		SEALED(test_a_pause_that_one_reader_has_reported_is_not_the_next_ones),
 		SEALED(test_any_bytes_give_a_batch_that_can_be_stored),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
