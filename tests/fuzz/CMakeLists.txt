@@ -4,7 +4,7 @@ add_library(fuzz_targets STATIC EXCLUDE_FROM_ALL ${target_sources})
 target_link_libraries(fuzz_targets PUBLIC core)
 target_compile_options(fuzz_targets PRIVATE -Wno-unused-parameter)
 # store.c and ring.c stand in for these, so that no input reaches a network, a file, a child or the clock.
-set(wraps clickhouse_migrate clickhouse_link_post mapped_file_open cubin_job_start_lines clock_monotonic_ns)
+set(wraps clickhouse_migrate clickhouse_link_post mapped_file_open cubin_job_start_lines clock_monotonic_ns syscall)
 list(TRANSFORM wraps PREPEND -Wl,--wrap=)
 target_link_options(fuzz_targets PUBLIC ${wraps})
 target_link_libraries(fuzz_test PRIVATE fuzz_targets)

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 
 #include "base/clock.h"
 #include "base/text.h"
@@ -37,6 +38,17 @@ static int64_t made_up_ns; /* 0 for the real clock */
 __typeof__(mapped_file_open) __wrap_mapped_file_open;
 __typeof__(cubin_job_start_lines) __wrap_cubin_job_start_lines;
 __typeof__(clock_monotonic_ns) __wrap_clock_monotonic_ns, __real_clock_monotonic_ns;
+typedef long system_call(long number, long a, long b, long c, long d, long e, long f);
+system_call __wrap_syscall, __real_syscall;
+
+/* A pause moves the made-up clock, or a wait of seconds for the workload would last for hours. */
+long __wrap_syscall(long number, long a, long b, long c, long d, long e, long f)
+{
+	if (number != SYS_futex || !made_up_ns)
+		return __real_syscall(number, a, b, c, d, e, f);
+	made_up_ns += SECOND_NS;
+	return 0;
+}
 
 int64_t __wrap_clock_monotonic_ns(void)
 {
