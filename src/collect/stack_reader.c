@@ -163,8 +163,8 @@ uint32_t stack_reader_read(struct stack_reader *reader, const struct sample_reco
 	read_native(reader, process, record, (size - sample_record_size(record)) / sizeof(*parts.pages));
 	locate_native(reader, process);
 	batch_add_loss(to->losses, "frames of a runtime have no name",
-		       "their code was freed or moved, or their process ended, before it was read; or a perf map "
-		       "passed its limit",
+		       "their code was freed or moved, or their process ended, before it was read; or the limit on "
+		       "reading names, or that of a perf map, was passed",
 		       name_by_runtimes(reader, process, to->batch));
 	target_cache_trim(&reader->publisher->processes->runtimes.cache, record->time_ns);
 	if (reader->merges_leaves && reader->stack.count)

@@ -110,7 +110,9 @@ def test_more_shared_objects_than_are_listed(tmp_path):
     assert total(stacks, "many", "first_leaf") and total(stacks, "many", "[unknown code]")
 
 
+@pytest.mark.clocked
 def test_more_processes_than_are_sampled(tmp_path):
+    """A process that finds the reader too busy offers its ring again only when it next runs, which here is its end."""
     script = textwrap.dedent("""
         import os
         ends, tells = os.pipe()

@@ -4,7 +4,7 @@
 #include "runtimes/node/function.h"
 
 #define V8_CODE_MAX_BYTES (256u << 10)
-#define V8_MAX_INLINED 32
+#define V8_MAX_INLINED 64
 
 enum v8_tier {
 	V8_NO_TIER, /* not compiled JavaScript: a builtin that was copied, for one */
