@@ -8,8 +8,11 @@ function mix(value) {
   return (Math.imul(value, 31) % 1000003) ^ (value >>> 3); // line: mix
 }
 
+// It varies, or under an emulator that counts instructions a round could keep step with the samples.
+let turns;
+
 function work(value) {
-  for (let i = 0; i < 20000; i++) value = mix(value + i); // line: work
+  for (let i = 0, count = turns; i < count; i++) value = mix(value + i); // line: work
   return value;
 }
 
@@ -44,6 +47,7 @@ const numbers = JSON.stringify(Array.from({ length: 2000 }, (_, i) => i));
 let made = 0;
 const cases = {
   callers() {
+    turns = 10000 + Math.floor(20000 * Math.random());
     shapes.light(heavy(1));
   },
   native() {
