@@ -19,15 +19,21 @@ def with_new_id(encoded):
     return head + xxh3(packed, len(packed), xxh3(head, len(head), 0)).to_bytes(8, "little") + packed
 
 
+def capture_of_copies(server, encoded, count):
+    """It has been told to end."""
+    capture, node = begin(server, session=True), Participant(server, "n0")
+    node.report(capture, process(0))
+    for _ in range(count):
+        node.send(capture, 0, with_new_id(encoded))
+    node.report(capture, process(0, "done"), done=True)
+    call(server, "POST", f"captures/{capture['id']}/end")
+    return capture
+
+
 def test_a_small_capture_that_expands_without_end_is_refused_to_queries(tmp_path):
     many = encode_batches([batch(*[sample("main")] * 250_000)])
     with capped_server(tmp_path, memory_mb=800) as server:
-        capture, node = begin(server, session=True), Participant(server, "n0")
-        node.report(capture, process(0))
-        for _ in range(90):
-            node.send(capture, 0, with_new_id(many))
-        node.report(capture, process(0, "done"), done=True)
-        call(server, "POST", f"captures/{capture['id']}/end")
+        capture = capture_of_copies(server, many, 90)
         assert await_state(server, capture)["size_bytes"] < 1e6
         assert "640 MiB" in server.get("top", 413, capture=capture["id"])["error"]
 

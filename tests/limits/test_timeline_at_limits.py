@@ -7,10 +7,10 @@ import re
 import pytest
 
 from caps import capped, capped_server
-from capture_rig import Participant, await_state, begin, call, process
+from capture_rig import await_state
 from harness import encode_batches
 from serving import serving
-from test_captures_at_limits import with_new_id
+from test_captures_at_limits import capture_of_copies, with_new_id
 from traces import host
 
 SPANS = 100_000
@@ -38,12 +38,7 @@ def assert_longest_are_kept(server, batches, most_held, **source):
 
 def test_a_capture_of_over_4_million_spans(spans, tmp_path):
     with capped_server(tmp_path, memory_mb=640) as server:
-        capture, node = begin(server, session=True), Participant(server, "n0")
-        node.report(capture, process(0))
-        for _ in range(60):
-            node.send(capture, 0, with_new_id(spans))
-        node.report(capture, process(0, "done"), done=True)
-        call(server, "POST", f"captures/{capture['id']}/end")
+        capture = capture_of_copies(server, spans, 60)
         await_state(server, capture)
         assert_longest_are_kept(server, 60, 4_000_000, capture=capture["id"])
 
