@@ -41,12 +41,20 @@ const char *noise_counting_type(const struct profile *profile)
 	return NULL;
 }
 
+bool noise_needs_own_count(const struct profile *profile)
+{
+	return is_of_type(profile, TYPE_CPU) && common_divisor(profile) < MIN_PERIOD;
+}
+
 static uint64_t key_of(struct translator *ids, const struct profile_row *row)
 {
 	return (uint64_t)translate_label_set(ids, row->labels) << 32 | translate_stack(ids, row->stack);
 }
 
-/* A row whose events were not counted is taken as one event, which errs towards noise. */
+/*
+ * A row whose events were not counted is taken as one event, which errs towards noise. A sample of CPU time that is
+ * longer than the assumed period is a sum, as in other tools' profiles.
+ */
 static struct sample_size counted_size(const struct profile *profile, const struct profile *events)
 {
 	CLEANUP(dictionary_release) struct dictionary both;
@@ -57,12 +65,16 @@ static struct sample_size counted_size(const struct profile *profile, const stru
 	vec_each(row, &events->rows)
 		map_put(&counts, key_of(&event_ids, row))->number += row->value;
 	double *periods = memory_new(profile->rows.count, sizeof(*periods)), samples = 0;
+	double longest = is_of_type(profile, TYPE_CPU) ? ASSUMED_CPU_PERIOD_NS : INFINITY, assumed = 0;
 	vec_each(row, &profile->rows) {
-		double count = (double)(map_put(&counts, key_of(&own_ids, row))->number ?: 1);
+		double seen = (double)(map_put(&counts, key_of(&own_ids, row))->number ?: 1);
+		double count = fmax(seen, (double)row->value / longest);
 		periods[row - profile->rows.items] = (double)row->value / count;
 		samples += count;
+		assumed += count - seen;
 	}
-	return (struct sample_size){ (double)profile->total / samples, SAMPLES_COUNTED, periods };
+	return (struct sample_size){ (double)profile->total / samples,
+				     assumed > samples / 2 ? SAMPLES_ASSUMED : SAMPLES_COUNTED, periods };
 }
 
 struct sample_size noise_sample_size(const struct profile *profile, const struct profile *events)

@@ -8,7 +8,7 @@
 
 enum sample_basis {
 	SAMPLES_BY_PERIOD, /* every value is a whole number of one period */
-	SAMPLES_COUNTED,   /* another type counts the same events */
+	SAMPLES_COUNTED,   /* another type, or the source, counts the same events */
 	SAMPLES_ASSUMED,
 };
 
@@ -19,10 +19,12 @@ struct sample_size {
 	double *row_periods; /* owned: the same for each row, where events differ in size; else NULL */
 };
 
-/* `events` is the same selection in the type that noise_counting_type() names, or NULL. */
+/* `events` is the same selection, counted in one of the two ways below, or NULL. */
 struct sample_size noise_sample_size(const struct profile *profile, const struct profile *events);
 /* The type that would say how many events lie behind the profile, or NULL if its own values do. */
 const char *noise_counting_type(const struct profile *profile);
+/* Whether it is CPU time with no one period, so that only a count of its own samples can say. */
+bool noise_needs_own_count(const struct profile *profile);
 
 /* The samples of one side: those of the thing in question, and all of them. */
 struct sample_count {

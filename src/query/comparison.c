@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "formats/json_fields.h"
+#include "query/file_source.h"
 
 static const char *const side_names[] = { "before", "after" };
 
@@ -17,10 +18,14 @@ void comparison_release(struct comparison *comparison)
 	}
 }
 
-/* Leaves `events` alone if no type counts them. */
+/* Leaves `events` alone if nothing counts them. */
 static struct error *read_events(const struct query *query, const struct profile *profile, struct profile **events)
 {
 	struct query counting = *query;
+	if (noise_needs_own_count(profile)) {
+		CLEANUP(source_freep) struct source *counts = counting.source = file_source_counting(query->source);
+		return counts ? query_profile(&counting, PROFILE_FUNCTIONS, events) : NULL;
+	}
 	counting.scan.type = noise_counting_type(profile);
 	if (!counting.scan.type || !summary_find_type(&query->summary, counting.scan.type))
 		return NULL;

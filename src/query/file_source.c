@@ -25,6 +25,7 @@ struct file_source {
 	VEC(size_t) sample_ends; /* by file */
 	struct file_limits limits;
 	uint64_t spans_left_out;
+	bool counts_samples;
 	int64_t start_ns, shortest_ns; /* when reading began; of the spans that are kept */
 };
 
@@ -211,7 +212,8 @@ static struct error *read_profile(struct source *source, const struct scan *scan
 		if (!is_selected(sample, type, &verdicts))
 			continue;
 		uint32_t stack = profile->detail == PROFILE_LABELS ? 0 : translate_stack(&ids, sample->stack);
-		profile_add(profile, profile_labels(profile, &ids, sample->labels), stack, sample->value);
+		profile_add(profile, profile_labels(profile, &ids, sample->labels), stack,
+			    files->counts_samples ? 1 : sample->value);
 	}
 	return NULL;
 }
@@ -319,6 +321,24 @@ static void free_part(struct source *source)
 	free(source);
 }
 
+/* It borrows all that `files` holds. */
+static struct file_source *part_of(const struct file_source *files)
+{
+	struct file_source *part = memory_copy(files, sizeof(*files));
+	part->calls.free = free_part;
+	part->source.calls = &part->calls;
+	return part;
+}
+
+struct source *file_source_counting(const struct source *source)
+{
+	if (source->calls->read_profile != read_profile)
+		return NULL;
+	struct file_source *part = part_of((const struct file_source *)source);
+	part->counts_samples = true;
+	return &part->source;
+}
+
 struct error *file_source_part(const struct source *source, const char *name, struct source **result)
 {
 	const struct file_source *files = (const struct file_source *)source;
@@ -330,9 +350,7 @@ struct error *file_source_part(const struct source *source, const char *name, st
 		buffer_printf(&known, "%s%s", i ? ", " : "", files->summary.files.items[i]);
 		if (strcmp(files->summary.files.items[i], name))
 			continue;
-		struct file_source *part = memory_copy(files, sizeof(*files));
-		part->calls.free = free_part;
-		part->source.calls = &part->calls;
+		struct file_source *part = part_of(files);
 		part->samples.items = first ? files->samples.items + first : files->samples.items;
 		part->samples.count = files->sample_ends.items[i] - first;
 		*result = &part->source;

@@ -31,3 +31,5 @@ struct error *file_source_add(struct source *source, const char *path, const cha
 struct error *file_source_add_input(struct source *source, struct input *input, const char *name);
 /* A source with the samples of one listed file, and all else of `source`, which it borrows. */
 struct error *file_source_part(const struct source *source, const char *name, struct source **part);
+/* Borrows `source`, and gives profiles in which each sample counts 1. NULL for a source that holds only sums. */
+struct source *file_source_counting(const struct source *source);

@@ -86,6 +86,24 @@ def test_launches_are_the_samples_of_gpu_time(tmp_path):
     assert diff(path, path)["after"].items() >= {"samples": 77, "samples_basis": "counted"}.items()
 
 
+def test_samples_of_measured_time_are_counted_and_their_sums_are_taken_for_19_hz(tmp_path):
+    """As without BPF, at 99 Hz. A rise from 200 samples to 320 is real, and one from 38 to 61 is not."""
+    def runs(summed):
+        for name, slow in ("old", 200), ("new", 320):
+            values = {stack: [PERIOD_99 + rng.randrange(-10**6, 10**6) for _ in range(count)]
+                      for stack, count in (("main slow", slow), ("main rest", 800))}
+            yield write(tmp_path / name, *(sample(stack, value) for stack, each in values.items()
+                                           for value in ([sum(each)] if summed else each)))
+
+    rng = random.Random(1)
+    reply = diff(*runs(summed=False), "--absolute")
+    assert reply["after"].items() >= {"samples": 1120, "samples_basis": "counted"}.items()
+    assert changed(reply).keys() == {"slow"}
+    reply = diff(*runs(summed=True), "--absolute")
+    assert reply["after"]["samples"] == round(reply["after"]["total"] / PERIOD_19)
+    assert reply["after"]["samples_basis"] == "assumed" and not changed(reply)
+
+
 @pytest.mark.parametrize("mode", [[], ["--absolute"]])
 def test_one_more_launch_of_a_long_kernel_is_noise_and_thousands_of_short_ones_are_not(tmp_path, mode):
     def run(name, **launches):
