@@ -106,8 +106,9 @@ def capped(memory_mb, cpu_s, programs=("kernlight",)):
 
 
 @contextlib.contextmanager
-def capped_server(folder, *flags, memory_mb=100, cpu_s=60):
-    with capped(memory_mb, cpu_s) as used, serving("server", "--data-dir", folder / "data", *flags) as server:
+def capped_server(folder, *flags, memory_mb=100, cpu_s=60, **options):
+    flags = "--data-dir", folder / "data", *flags
+    with capped(memory_mb, cpu_s) as used, serving("server", *flags, **options) as server:
         yield server
         assert server.request("GET", "/healthy").status == 200
     print(used)
