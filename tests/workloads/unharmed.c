@@ -190,10 +190,14 @@ static void own_interruptions(void)
 	EXPECT(read_through_alarms(SA_RESTART) == 0 && restarts > 0);
 }
 
+/* Not before: inside pthread_create() the main thread blocks every signal, and so spoils the wait by itself. */
+static atomic_bool has_started_all;
+
 static void *send_ignored(void *unused)
 {
 	for (; !is_done; usleep(1))
-		kill(getpid(), SIGCHLD);
+		if (has_started_all)
+			kill(getpid(), SIGCHLD);
 	return unused;
 }
 
@@ -208,6 +212,7 @@ static void *stay_in_epoll(void *unused)
 static void ignored_signals(void)
 {
 	pthread_t waiter = start(stay_in_epoll), sender = start(send_ignored);
+	has_started_all = true;
 	for (double end = thread_seconds() + seconds; thread_seconds() < end; usleep(60))
 		for (double rest = thread_seconds() + 0.00002; thread_seconds() < rest;)
 			continue;
