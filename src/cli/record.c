@@ -92,6 +92,7 @@ static struct error *run(char **argv, int *status)
 	if (values.is_gpu_like_agent)
 		values.options.gpu = (struct gpu_options){ .is_continuous = true, .stack_budget = RING_DEFAULT_BUDGET };
 	values.options.gpu.samples_pcs = values.samples_pcs;
+	values.options.gpu.skips_backlog = true;
 	return record_run(&values.options, status);
 }
 

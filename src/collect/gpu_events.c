@@ -69,7 +69,7 @@ static void remember(struct map *map, uint64_t key, uint64_t value)
 /* Its times are monotonic. */
 static void add_span(const struct gpu_reading *reading, struct span span)
 {
-	if (!reading->with_spans)
+	if (!reading->with_spans || span.end_ns < reading->since_ns)
 		return;
 	if (reading->batch->spans.count >= BATCH_MAX_SPANS) {
 		batch_add_loss(reading->batch, "GPU spans lost", "the batch was full", 1);
@@ -144,7 +144,8 @@ static void end_call(const struct event *event, struct gpu_thread *thread, int64
 		return;
 	struct gpu_site *site = gpu_events_call_site(process, event->reading, thread);
 	if (waits) {
-		gpu_site_add(site, end_ns - call->time_ns, 0, call->weight);
+		if (end_ns >= event->reading->since_ns)
+			gpu_site_add(site, end_ns - call->time_ns, 0, call->weight);
 		process->synced_ns = MAX(process->synced_ns, (int64_t)call->time_ns);
 	}
 	add_span(event->reading, (struct span){ call->time_ns, end_ns, call->correlation, .kind = site->key.kind,
@@ -250,6 +251,13 @@ static void take_work(const struct event *event)
 	uint64_t bytes = work.kind == RING_WORK_KERNEL ? 0 : MIN(work.bytes, INT64_MAX);
 	uint16_t weight = launch ? launch->weight : 1;
 	struct gpu_site_key key = key_of(&work, launch);
+	if (is_on_our_clock && (int64_t)work.end_ns < reading->since_ns) {
+		/* It takes no time, but tells which device a process that hangs was using, and who launched last. */
+		work.start_ns = work.end_ns = reading->since_ns;
+		tell_work(event, &work, launch,
+			  gpu_events_site(process, reading, key_for_gaps(process, key, weight), reading->since_ns));
+		return;
+	}
 	struct gpu_site *site =
 		gpu_events_site(process, reading, key, is_on_our_clock ? (int64_t)work.end_ns : reading->now_ns);
 	gpu_site_add(site, work.end_ns - work.start_ns, bytes, weight);

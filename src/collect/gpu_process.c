@@ -151,7 +151,7 @@ static void report_untraced(struct gpu_process *process, const struct gpu_readin
 {
 	const struct ring_control *control = process->ring->control;
 	int64_t stopped_ns = control->stopped_ns, resumed_ns = control->resumed_ns;
-	int64_t from_ns = MAX(stopped_ns, process->untraced_ns);
+	int64_t from_ns = MAX(MAX(stopped_ns, reading->since_ns), process->untraced_ns);
 	int64_t to_ns = MIN(resumed_ns < stopped_ns ? process->alive_ns : resumed_ns, reading->now_ns);
 	if (!stopped_ns || to_ns <= from_ns)
 		return;

@@ -60,6 +60,7 @@ struct gpu_reading {
 	const time_cuts *cuts; /* NULL unless time is summed by cell */
 	uint64_t *idle_inputs; /* rises for each piece of work and each wait */
 	size_t *code_bytes;    /* what all processes hold for PC samples */
+	int64_t since_ns;      /* what had ended by then is left out */
 	int64_t now_ns, deadline_ns, wall_offset_ns;
 	size_t limit_bytes;
 	bool is_last, with_spans;

@@ -47,6 +47,7 @@ struct gpu_source {
 	VEC(struct search) searches;
 	uint64_t refused_searches;
 	size_t code_bytes;
+	int64_t since_ns;	/* monotonic; 0 unless the backlog is skipped */
 	int64_t wall_offset_ns; /* from the monotonic clock */
 	struct gpu_ring_window window;
 };
@@ -57,6 +58,7 @@ struct gpu_source *gpu_source_new(struct modules *modules, const struct gpu_opti
 	struct gpu_source *source = NEW(struct gpu_source);
 	source->modules = modules;
 	source->options = *options;
+	source->since_ns = options->skips_backlog ? clock_monotonic_ns() : 0;
 	gpu_settling_init(&source->settling, options->is_continuous);
 	source->hooks = *hooks;
 	source->socket.fd = -1;
@@ -311,6 +313,7 @@ static struct gpu_reading start_reading(struct gpu_source *source, struct batch 
 		.cuts = source->steering && source->steering->is_frequent ? &source->steering->cuts : NULL,
 		.idle_inputs = &source->settling.inputs,
 		.code_bytes = &source->code_bytes,
+		.since_ns = source->since_ns,
 		.now_ns = now_ns,
 		.deadline_ns = now_ns + (is_last ? LAST_READ_NS : POLL_NS),
 		.wall_offset_ns = source->wall_offset_ns,

@@ -33,12 +33,13 @@ struct gpu_source_hooks {
 	void *context;
 };
 
-/* Zeroed, it takes everything, as a recording does. */
+/* Zeroed, it takes everything. */
 struct gpu_options {
 	bool is_continuous;	     /* no spans, and a device counts as idle for as long as a process holds it */
 	uint32_t stack_budget;	     /* in millionths of a thread's time; 0 for no limit */
 	int64_t trace_ns, period_ns; /* the duty cycle; 0 for none */
 	bool samples_pcs;	     /* from each process's first launch */
+	bool skips_backlog;	     /* what a ring holds from before the source was made */
 };
 
 struct gpu_source *gpu_source_new(struct modules *modules, const struct gpu_options *options,

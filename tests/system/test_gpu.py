@@ -1,5 +1,6 @@
 """GPU profiles of programs that run on the stand-in. None of this shows that a real GPU works: see `make gpu-check`."""
 
+import json
 import os
 import random
 import re
@@ -280,7 +281,7 @@ def test_a_damaged_ring_harms_neither_side(standin):
 
 
 @pytest.mark.bpf
-def test_readers_attach_one_after_another_and_lose_nothing_from_before(standin):
+def test_readers_attach_one_after_another_and_each_has_the_work_of_its_own_time(standin):
     with standin.serve() as workload:
         for _ in range(2):
             launch(workload, 100)
@@ -289,7 +290,11 @@ def test_readers_attach_one_after_another_and_lose_nothing_from_before(standin):
                 launch(workload, 200)
                 end(process, signal.SIGINT)
             recording = Recording(standin.file)
-            assert total(recording.stacks, "main", "serve", SAXPY) == 300_000 and not recording.losses
+            assert total(recording.stacks, "main", "serve", SAXPY) == 200_000 and not recording.losses
+            assert total(recording.select("--type", "gpu-busy")) == 200_000
+            assert total(recording.select("--type", "gpu-sync-calls")) == 1
+            events = json.loads(kernlight("query", standin.file, "--format", "perfetto").stdout)["traceEvents"]
+            assert len([event for event in events if event.get("name") == SAXPY]) == 200
 
 
 @pytest.mark.bpf
