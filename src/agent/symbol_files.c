@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "collect/debug_search.h"
+#include "symbols/symbol_table.h"
 
 #define FIRST_PAUSE_NS (10 * MILLISECOND_NS)
 #define MAX_PAUSE_NS (2 * SECOND_NS)
@@ -161,8 +162,9 @@ static struct error *upload_file(struct pipeline *pipeline, const struct found_f
 	pipeline->stored++;
 	CLEANUP(freep)
 	char *detail =
-		text_format("build id %s, %s", own.build_id,
-			    verdict.quality == QUALITY_LINES ? "names and lines" : "names only, as it has no DWARF");
+		text_format("build id %s, %s%s", own.build_id,
+			    verdict.quality == QUALITY_LINES ? "names and lines" : "names only, as it has no DWARF",
+			    debug_file_symbol_count(file) > SYMBOL_TABLE_MAX ? "; " SYMBOL_TABLE_CUT : "");
 	print_result(sender.fd >= 0 ? "uploaded" : "present", found->path, detail);
 	return NULL;
 }

@@ -372,6 +372,8 @@ static struct error *send_batch(struct collector *collector, bool is_due, bool i
 	batch->start_ns = MIN(batch->start_ns, batch->end_ns);
 	take_from_bpf(collector, cpu_source_close_batch);
 	gpu_source_close_batch(collector->gpu, batch);
+	batch_add_loss(batch, "files have functions without names", SYMBOL_TABLE_CUT,
+		       modules_count_cut(collector->modules));
 	if (collector->options.takes_no_samples)
 		batch->types.count = 0;
 	if (collector->slices.see)

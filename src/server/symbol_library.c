@@ -14,6 +14,7 @@
 #include "formats/prometheus.h"
 #include "server/symbol_courier.h"
 #include "symbols/index_job.h"
+#include "symbols/symbol_table.h"
 
 #define PREFIX "symbols"
 #define DEFAULT_MAX_BYTES (INT64_C(10) << 30)
@@ -46,7 +47,7 @@ struct symbol_library {
 	uint64_t max_bytes, seed;
 	int64_t retention_ns;
 	atomic_bool is_cancelled;
-	_Atomic uint64_t evictions, read_failures;
+	_Atomic uint64_t evictions, read_failures, cut_tables;
 	uint64_t listings;	  /* under `changing` */
 	pthread_mutex_t indexing; /* held while a job runs */
 	pthread_mutex_t changing; /* held while objects change, and taken before `mutex` */
@@ -409,10 +410,15 @@ static struct error *index_and_keep(struct symbol_library *library, struct symbo
 				    enum symbol_quality quality)
 {
 	int index_fd = -1;
+	bool is_cut = false;
 	CLEANUP(index_freep) struct index *index = NULL;
 	TRY(index_job_run(
 		&(struct index_job){ fd, key.build_id, quality, library->scratch_folder, &library->is_cancelled },
-		&index_fd));
+		&index_fd, &is_cut));
+	library->cut_tables += is_cut;
+	if (is_cut)
+		log_warning("some functions of build id %s in project %s get no name: " SYMBOL_TABLE_CUT, key.build_id,
+			    key.project);
 	uint64_t size_bytes = lseek(index_fd, 0, SEEK_END);
 	TRY(index_open(index_fd, &index));
 	if (size_bytes > library->max_bytes)
@@ -500,4 +506,6 @@ void symbol_library_write_metrics(struct symbol_library *library, struct buffer 
 			 library->evictions);
 	prometheus_plain(out, "kernlight_server_symbol_read_failures_total",
 			 "Times that a query could not read an index.", library->read_failures);
+	prometheus_plain(out, "kernlight_server_symbol_tables_cut_total",
+			 "Files indexed without the end of their symbol table.", library->cut_tables);
 }

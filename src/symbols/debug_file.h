@@ -72,5 +72,10 @@ struct debug_file {
 struct error *debug_file_read(struct debug_file *file, int fd);
 /* Of the sections that are kept, as they lie in the file. */
 uint64_t debug_file_kept_bytes(const struct debug_file *file);
+static inline uint64_t debug_file_symbol_count(const struct debug_file *file)
+{
+	return file->sections[SECTION_SYMTAB].expanded_size / sizeof(Elf64_Sym);
+}
+
 /* Forgets its DWARF. */
 void debug_file_keep_names(struct debug_file *file);

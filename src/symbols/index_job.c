@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "symbols/confinement.h"
 #include "symbols/scratch_file.h"
+#include "symbols/symbol_table.h"
 
 /* A job writes three files, and must leave room for samples. */
 #define DISK_SHARE 4
@@ -58,7 +59,7 @@ static struct error *explain(int status, char *message)
 	return error_new(ERROR_CORRUPT, "it is damaged: reading it ended with signal %d", WTERMSIG(status));
 }
 
-struct error *index_job_run(const struct index_job *job, int *index_fd)
+struct error *index_job_run(const struct index_job *job, int *index_fd, bool *is_cut)
 {
 	CLEANUP(job_files_release) struct job_files files;
 	memset(&files, -1, sizeof(files));
@@ -69,6 +70,7 @@ struct error *index_job_run(const struct index_job *job, int *index_fd)
 	if (!end.is_in_time)
 		return error_new(ERROR_CORRUPT, "reading it takes more than the limit of %d s", INDEX_JOB_MAX_SECONDS);
 	TRY(explain(end.status, end.message));
+	*is_cut = !strcmp(end.message, SYMBOL_TABLE_CUT);
 	*index_fd = take_fd(&files.fds[JOB_INDEX]);
 	return NULL;
 }

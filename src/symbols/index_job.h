@@ -15,7 +15,7 @@
 #define INDEX_JOB_COMMAND "upload-symbols"
 #define INDEX_JOB_FLAG "--internal-index-job"
 
-/* What the child finds open, besides standard error for its reason to fail. */
+/* What the child finds open, besides standard error for its reason to fail, or for SYMBOL_TABLE_CUT. */
 enum index_job_file {
 	JOB_INPUT = 3,
 	JOB_INDEX,
@@ -32,7 +32,10 @@ struct index_job {
 	const atomic_bool *is_cancelled;
 };
 
-/* The caller closes `index_fd`. ERROR_CORRUPT means that the file is to blame, so that trying again is of no use. */
-struct error *index_job_run(const struct index_job *job, int *index_fd);
+/*
+ * The caller closes `index_fd`. `is_cut`: the symbol table was read only in part. ERROR_CORRUPT means that the file is
+ * to blame, so that trying again is of no use.
+ */
+struct error *index_job_run(const struct index_job *job, int *index_fd, bool *is_cut);
 /* The child's side. Returns its exit status. */
 int index_job_main(char **arguments);

@@ -14,6 +14,7 @@
 #include "symbols/confinement.h"
 #include "symbols/index_build.h"
 #include "symbols/strip.h"
+#include "symbols/symbol_table.h"
 
 /* Processor time: this, and a second for each so many bytes. Real files take a tenth of it. */
 #define BASE_SECONDS 10
@@ -63,7 +64,10 @@ static struct error *make_index(const char *build_id, enum symbol_quality qualit
 	TRY(debug_file_read(&file, JOB_EXPANDED));
 	setitimer(ITIMER_PROF, &(struct itimerval){ .it_value.tv_sec = BASE_SECONDS + file.size / BYTES_PER_SECOND },
 		  NULL);
-	return index_build(&file, JOB_INDEX);
+	TRY(index_build(&file, JOB_INDEX));
+	if (debug_file_symbol_count(&file) > SYMBOL_TABLE_MAX)
+		TRY(file_write_all(STDERR_FILENO, SYMBOL_TABLE_CUT, strlen(SYMBOL_TABLE_CUT), "standard error"));
+	return NULL;
 }
 
 int index_job_main(char **arguments)

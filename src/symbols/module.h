@@ -50,6 +50,7 @@ struct module {
 	size_t references;
 	int64_t idle_since_ns;
 	bool has_symbols, was_named;
+	bool was_cut_counted;
 	int64_t named_ns; /* when the registry last found `was_named` set */
 	int debug_fd;
 	struct symbol_table symbols;

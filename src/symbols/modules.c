@@ -146,6 +146,19 @@ void modules_show_named(struct modules *modules, struct module_watcher watcher)
 	}
 }
 
+size_t modules_count_cut(struct modules *modules)
+{
+	size_t count = 0;
+	map_each(entry, &modules->by_serial) {
+		struct module *module = entry->value.pointer;
+		if (module->symbols.source.count > SYMBOL_TABLE_MAX && !module->was_cut_counted) {
+			module->was_cut_counted = true;
+			count++;
+		}
+	}
+	return count;
+}
+
 static void remove_dead_keys(struct modules *modules)
 {
 	struct map live = { 0 };

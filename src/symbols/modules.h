@@ -26,6 +26,8 @@ struct module_watcher {
 
 /* Shows the watcher each module with a build id and an open file that has named a frame since the last sweep. */
 void modules_show_named(struct modules *modules, struct module_watcher watcher);
+/* How many modules' symbol tables have been read only in part since the last call. Each counts once. */
+size_t modules_count_cut(struct modules *modules);
 /* Call every few seconds. Closes unreferenced modules' files, so that we hold up no unmount, and later frees them. */
 void modules_sweep(struct modules *modules, int64_t now_ns);
 /* Whether the module with this serial number is still there. */

@@ -5,6 +5,7 @@
 
 /* Entries past this many are not read. */
 #define SYMBOL_TABLE_MAX (4u << 20)
+#define SYMBOL_TABLE_CUT "only the first 4,194,304 entries of a symbol table are read"
 
 /* A variable's name may be cut to this length. */
 #define VARIABLE_NAME_MAX_BYTES 256

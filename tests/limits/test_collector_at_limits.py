@@ -156,7 +156,7 @@ def test_ten_times_the_python_frames_are_cut_and_marked(tmp_path):
     assert weight([stack for stack in deep if is_cut(stack[0])]) > 0.2e9 and "CPU stacks cut" in said
 
 
-def test_symbols_past_four_million_are_not_read(tmp_path):
+def test_symbols_past_four_million_are_not_read_and_that_is_counted(tmp_path):
     (tmp_path / "many.s").write_text("""
         .macro function
         .type f\\@, %function
@@ -172,7 +172,8 @@ def test_symbols_past_four_million_are_not_read(tmp_path):
     (tmp_path / "last.c").write_text(f"void first(void); int main(void) {{ first(); {SPIN} }}")
     subprocess.run(["gcc", "first.c", "many.s", "last.c"], cwd=tmp_path, check=True)
     with capped(memory_mb=200, cpu_s=20):
-        with_bpf(tmp_path, "-F", HZ, "--", tmp_path / "a.out")
+        said = with_bpf(tmp_path, "-F", HZ, "--", tmp_path / "a.out").stderr
+    assert " 1 files have functions without names: only the first 4,194,304 entries" in said
     stacks = folded(tmp_path / "out.klight")
     assert_whole(having(stacks, "early"), 0.9)
     assert not having(stacks, "main")

@@ -62,7 +62,9 @@ def test_symbols_past_four_million_and_addresses_past_4_gib_keep_their_frames_un
     addresses = [FAR, *range(CODE, CODE + 2 * 4_300_000, 2)]
     path = write_symbols(tmp_path / "many", ((1, address) for address in addresses), b"\0f\0")
     with capped_server(tmp_path, memory_mb=128) as server:
-        upload(server, path)
+        assert "only the first 4,194,304 entries" in upload(server, path).stdout
+        assert "only the first" not in upload(server, compile_program(tmp_path / "program")).stdout
+        assert server.metrics()["kernlight_server_symbol_tables_cut_total"] == 1 and IDENTITY in server.log()
         # The table starts with an empty entry.
         last = addresses[(4 << 20) - 2]
         expected = [f"program+{FAR + 1:#x}", "f", "f", f"program+{last + 3:#x}"]
