@@ -31,11 +31,10 @@
 #endif
 
 static const int allowed_calls[] = {
-	SYS_pread64,	  SYS_write,	    SYS_fstat,		SYS_newfstatat,	   SYS_fcntl,
-	SYS_mmap,	  SYS_munmap,	    SYS_mremap,		SYS_brk,	   SYS_futex,
-	SYS_getrandom,	  SYS_gettid,	    SYS_timer_create,	SYS_timer_settime, SYS_timer_delete,
-	SYS_rt_sigaction, SYS_rt_sigreturn, SYS_rt_sigprocmask, SYS_setitimer,	   SYS_clock_gettime,
-	SYS_ftruncate,	  SYS_exit_group,   SYS_read,		SYS_close,	   SYS_madvise,
+	SYS_pread64,	  SYS_write,	     SYS_fstat,	       SYS_newfstatat,	 SYS_madvise,	   SYS_mmap,
+	SYS_munmap,	  SYS_mremap,	     SYS_brk,	       SYS_futex,	 SYS_getrandom,	   SYS_gettid,
+	SYS_timer_create, SYS_timer_settime, SYS_timer_delete, SYS_rt_sigaction, SYS_rt_sigreturn, SYS_rt_sigprocmask,
+	SYS_setitimer,	  SYS_clock_gettime, SYS_ftruncate,    SYS_exit_group,	 SYS_read,	   SYS_close,
 };
 
 struct error *confinement_spawn(const char *const *arguments, const int *fds, int count, pid_t *pid)
@@ -103,7 +102,7 @@ struct error *confinement_run(const struct confined_run *run, struct confined_en
 /* Where there is no seccomp, as under some emulators, the limit of no open files still holds. */
 static void filter_calls(void)
 {
-	struct sock_filter program[5 + 2 * COUNT_OF(allowed_calls)] = {
+	struct sock_filter program[9 + 2 * COUNT_OF(allowed_calls)] = {
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, arch)),
 		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, MACHINE_IS_ARM64 ? AUDIT_ARCH_AARCH64 : AUDIT_ARCH_X86_64, 1, 0),
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
@@ -114,6 +113,11 @@ static void filter_calls(void)
 		*next++ = (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, allowed_calls[i], 0, 1);
 		*next++ = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
 	}
+	/* fcntl()'s later commands could have signals sent to any process of this user. */
+	*next++ = (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_fcntl, 0, 3);
+	*next++ = (struct sock_filter)BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[1]));
+	*next++ = (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JGT | BPF_K, F_GETFL, 1, 0);
+	*next++ = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
 	*next = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM);
 	prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
 	prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){ COUNT_OF(program), program });

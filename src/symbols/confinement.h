@@ -32,7 +32,7 @@ struct error *confinement_run(const struct confined_run *run, struct confined_en
 
 /* Also closes standard input and all from `files_end` on, blocks all signals but SIGPROF, and dies with its parent. */
 void confine_resources(const char *name, int files_end, uint64_t memory_bytes, uint64_t file_bytes);
-/* No new file, socket or process. Closes standard output. */
+/* No new file, socket or process, and no signal to another. Closes standard output. */
 void confine_to_open_files(void);
 /* For one that is to run another program, which the above would forbid: that program gets no privilege. */
 struct error *confine_to_nobody(void);
