@@ -38,6 +38,10 @@ def create_token(data_dir, scope, project="default", *flags):
     return json.loads(kernlight("token", "create", *flags).stdout)
 
 
+def stored_stacks(server, *flags):
+    return kernlight("query", "--server", server.address, "--from", 0, "--format", "folded", *flags).stdout
+
+
 def participant_token(token):
     return "klp_" + hashlib.sha256(f"klp_{token}".encode()).hexdigest()
 
@@ -107,10 +111,10 @@ class Server:
 
 
 @contextlib.contextmanager
-def serving(*arguments, listen="127.0.0.1:0", **options):
+def serving(*arguments, listen="127.0.0.1:0", prefix=(), **options):
     """Runs a subcommand that serves. Unless the test killed it, it must then stop cleanly on SIGTERM."""
     with tempfile.NamedTemporaryFile() as log:
-        command = [KERNLIGHT, *map(str, arguments), *(["--listen", listen] if listen else [])]
+        command = [*prefix, KERNLIGHT, *map(str, arguments), *(["--listen", listen] if listen else [])]
         with subprocess.Popen(command, stderr=log, **options) as process:
             try:
                 server = Server(process, Path(log.name))

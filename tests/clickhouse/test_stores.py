@@ -11,7 +11,7 @@ import clickhouse_rig
 from capture_rig import call
 from harness import BUILD, encode_batches, kernlight, wait_for
 from recordings import HOSTILE, START_MS, batch, expected_folded, flatten, point, random_batches, sample, split
-from serving import create_token, make_certificate, serving
+from serving import create_token, make_certificate, serving, stored_stacks
 
 HOUR_S, DAY_S = 3600, 86400
 KINDS = "sqlite", "debian", "current"
@@ -66,10 +66,6 @@ def store_of(kind, request, folder):
 @pytest.fixture(params=KINDS)
 def store(request, tmp_path):
     return store_of(request.param, request, tmp_path)
-
-
-def stored_stacks(server, *flags):
-    return kernlight("query", "--server", server.address, "--from", 0, "--format", "folded", *flags).stdout
 
 
 def test_batches_count_once_text_stays_text_and_limits_hold(store):

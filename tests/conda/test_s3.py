@@ -1,12 +1,10 @@
 """Objects in MinIO: the check at the start, uploads and downloads through faults, the cache, and symbols."""
 
 import concurrent.futures
-import contextlib
 import hashlib
 import random
 import re
 import shutil
-import subprocess
 import time
 from pathlib import Path
 
@@ -14,6 +12,7 @@ import pytest
 
 from capture_rig import Participant, await_state, begin, call, work
 from harness import BUILD, kernlight, wait_for
+from objects_rig import refused, using
 from s3_server import (
     REGION, clean_environment, cut_reply, damage_reply, damage_request, free_port, lose_reply, proxying, refusal,
     running_s3,
@@ -46,59 +45,6 @@ def proxy(s3):
         yield started
 
 
-class Objects:
-    def __init__(self, process, folder):
-        self.process, self.file = process, folder / "file"
-        self.opened = self.answer()
-
-    def answer(self):
-        self.listed = {}
-        while not re.match(r"ok$|absent$|error: ", line := self.process.stdout.readline().strip()):
-            name, size, touched_ns = line.split()
-            self.listed[name] = int(size), int(touched_ns)
-        return line
-
-    def tell(self, *words):
-        print(*words, file=self.process.stdin, flush=True)
-
-    def ask(self, *words):
-        self.tell(*words)
-        return self.answer()
-
-    def put(self, name, data):
-        self.file.write_bytes(data)
-        return self.ask("put", name, self.file)
-
-    def get(self, name):
-        answer = self.ask("get", name, self.file)
-        return self.file.read_bytes() if answer == "ok" else answer
-
-    def list(self, prefix):
-        assert self.ask("list", prefix) == "ok"
-        return self.listed
-
-
-@contextlib.contextmanager
-def using(config, writes=True, **environment):
-    folder = config.parent
-    command = [BUILD / "tests/use_objects/use_objects", config, *([folder / "data"] if writes else [])]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen(command, env=clean_environment(**environment), **pipes) as process:
-        try:
-            yield Objects(process, folder)
-        finally:
-            process.kill()
-            (folder / "file").unlink(missing_ok=True)
-
-
-def refused(config, **environment):
-    """What a server says, at its most talkative, when it will not start."""
-    flags = "--storage-config", config, "--data-dir", config.parent / "data", "--listen", "127.0.0.1:0"
-    said = kernlight("server", *flags, "--log-level", "debug", status=1, env=clean_environment(**environment)).stderr
-    assert not any(secret in said for secret in re.findall(r"aws_\w+: '(.*)'", config.read_text()))
-    return said.splitlines()[-1]
-
-
 @pytest.mark.parametrize("changes, words", [
     ({"bucket_name": "absent"}, "there is no such bucket; create it, or correct bucket_name in"),
     ({"aws_access_key_id": "ANOTHERKEY"}, "it does not know this key; correct aws_access_key_id in"),
@@ -116,7 +62,8 @@ def test_each_mistake_stops_the_server_with_its_own_remedy(s3, bucket, tmp_path,
 
 
 def test_a_wrong_clock_is_named(bucket, tmp_path):
-    said = refused(bucket.config(tmp_path), LD_PRELOAD=str(BUILD / "tests/use_objects/libwrong_clock.so"))
+    skewed = {"LD_PRELOAD": str(BUILD / "tests/skewed_clock/libskewed_clock.so"), "CLOCK_SKEW_MS": "7200000"}
+    said = refused(bucket.config(tmp_path), **skewed)
     assert re.search(r"this machine's clock is (2 h|120 min)\w* ahead of the bucket's", said), said
 
 

@@ -12,7 +12,7 @@ from fault_rig import OWN_PIDS, SkewedClock, as_pid
 from flight_rig import await_data, capture, capture_flags, downloaded, environment, launcher, named, taking_part
 from gpu_rig import SAXPY, Ring, child_of, launch, piped, served
 from harness import BUILD, KERNLIGHT, total, wait_for
-from serving import Server, serving
+from serving import serving
 
 pytestmark = pytest.mark.bpf
 WORKLOAD = BUILD / "tests/standin/gpu-workload"
@@ -78,10 +78,9 @@ def test_the_recorder_tells_two_holders_of_a_pid_apart(tmp_path):
 
 def test_a_capture_on_a_server_whose_disk_fills_names_what_it_lacks(tmp_path):
     (data := tmp_path / "data").mkdir()
-    with small_disks({data: "200m"}) as (entering, outside), open(tmp_path / "log", "w") as log:
-        command = *entering, KERNLIGHT, "server", "--data-dir", data, "--listen", "127.0.0.1:0"
-        with running_process(*command, stderr=log) as process, launcher(tmp_path) as node:
-            server, rank = Server(process, tmp_path / "log"), node.start(0)
+    with small_disks({data: "200m"}) as (entering, outside):
+        with serving("server", "--data-dir", data, prefix=entering) as server, launcher(tmp_path) as node:
+            rank = node.start(0)
             with taking_part(server.address, node, "a") as agent:
                 rank.await_agent()
                 with running(*capture_flags(server, tmp_path, "--duration", "8s", "--title", "full")) as command:

@@ -1,18 +1,15 @@
 """Captures through restarts, deadlines, silence and failing storage, with mock participants."""
 
-import ctypes
 import json
 import os
 import signal
-import subprocess
 
 import pytest
 
+from agent_rig import small_disks
 from capture_rig import Participant, await_state, begin, call, finish, process, running, work
 from harness import folded, kernlight, total, wait_for
 from serving import serving
-
-CLONE_NEWNS, MS_REC, MS_PRIVATE = 0x20000, 0x4000, 0x40000
 
 
 @pytest.fixture
@@ -150,16 +147,10 @@ def test_offers_share_a_capture_and_make_way_for_those_that_people_asked_for(dat
         assert "has no capture" in kernlight("rm", asked[0]["id"], "--server", server.address, status=1).stderr
 
 
+@pytest.mark.skipif(os.geteuid(), reason="needs root, to mount a small disk")
 def test_a_capture_leaves_room_on_the_servers_disk(data):
-    def on_small_disk():
-        libc = ctypes.CDLL(None)
-        assert not libc.unshare(CLONE_NEWNS) and not libc.mount(None, b"/", None, MS_REC | MS_PRIVATE, None)
-        assert not libc.mount(b"small", bytes(data), b"tmpfs", 0, b"size=100m")
-
-    if subprocess.run(["unshare", "--mount", "true"], capture_output=True).returncode:
-        pytest.skip("needs to mount a small disk")
     data.mkdir()
-    with serving("server", "--data-dir", data, preexec_fn=on_small_disk) as server:
+    with small_disks({data: "100m"}) as (entering, _), serving("server", "--data-dir", data, prefix=entering) as server:
         node, session = Participant(server, "a"), begin(server, session=True)
         node.report(session, process(0))
         assert "make room" in node.send(session, 0, work(0), status=413)["error"]

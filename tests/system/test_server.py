@@ -16,7 +16,7 @@ import pytest
 
 from harness import encode_batches, kernlight, wait_for
 from recordings import HEADER, batch, expected_folded, flatten, random_batches, sample, split
-from serving import serving
+from serving import serving, stored_stacks
 
 
 @pytest.fixture
@@ -32,10 +32,6 @@ def server(data):
 
 def one_batch(name="main", **rest):
     return encode_batches([batch(sample(name), **rest)])
-
-
-def stored_stacks(server):
-    return kernlight("query", "--server", server.address, "--from", 0, "--format", "folded").stdout
 
 
 def refusal(*arguments, status=1):

@@ -1,22 +1,17 @@
 """The server's store as its keeper meets it: limits, a full disk, and backups."""
 
 import concurrent.futures
-import ctypes
 import json
 import os
 import random
 import subprocess
-from pathlib import Path
 
 import pytest
 
-from harness import encode_batches, kernlight, wait_for
+from agent_rig import fill_disk, small_disks
+from harness import KERNLIGHT, encode_batches, kernlight, wait_for
 from recordings import START_MS, batch, expected_folded, flatten, random_batches, sample, split
-from serving import bearer, create_token, serving
-
-
-def stored_stacks(server, *flags):
-    return kernlight("query", "--server", server.address, "--from", 0, "--format", "folded", *flags).stdout
+from serving import bearer, create_token, serving, stored_stacks
 
 
 def threads(*numbers):
@@ -73,47 +68,32 @@ def test_why_widens_to_the_hours_of_gpu_samples_when_there_are_no_others(tmp_pat
 @pytest.fixture
 def small_disk(tmp_path):
     """A folder on 8 MiB of its own, and what must come before a command for it to see that."""
-    mount = f"mount -t tmpfs -o size=8m tmpfs {tmp_path} && echo mounted && exec sleep 600"
     if os.geteuid():
         pytest.skip("needs root, to mount a small disk in a namespace of its own")
-    with subprocess.Popen(["unshare", "--mount", "sh", "-c", mount], stdout=subprocess.PIPE) as holder:
-        try:
-            assert holder.stdout.readline()
-            yield Path(f"/proc/{holder.pid}/root{tmp_path}"), lambda: enter_mounts_of(holder.pid)
-        finally:
-            holder.kill()
-
-
-def enter_mounts_of(pid):
-    assert ctypes.CDLL(None).setns(os.open(f"/proc/{pid}/ns/mnt", os.O_RDONLY), 0) == 0
-
-
-def fill(path):
-    with pytest.raises(OSError), open(path, "wb", buffering=0) as file:
-        while True:
-            file.write(bytes(4096))
+    with small_disks({tmp_path: "8m"}) as (entering, outside):
+        yield outside(tmp_path), entering
 
 
 def test_a_full_disk_refuses_writes_answers_reads_and_is_freed_by_retention(small_disk, tmp_path):
-    disk, enter = small_disk
+    disk, entering = small_disk
     rng = random.Random(1)
     made = [batch(*(sample([{"name": rng.randbytes(500).hex()}], process="p") for _ in range(100))) for _ in range(150)]
     encoded = split(encode_batches(made))
     flags = ["server", "--data-dir", tmp_path / "data"]
-    with serving(*flags, preexec_fn=enter) as server:
+    with serving(*flags, prefix=entering) as server:
         statuses = (server.request("POST", "/api/v1/batches", each).status for each in encoded)
         taken = next(i for i, status in enumerate(statuses) if status != 200)
         assert taken > 20 and "is full" in server.post(encoded[taken], status=507)["error"]
         assert server.post(encoded[0]) == {"stored": False}
-        fill(disk / "another program's")
+        fill_disk(disk / "another program's")
         assert stored_stacks(server) == expected_folded(flatten(made[:taken]))
         server.process.kill()
     for _ in range(2):
-        fill(disk / "more")
-        with serving(*flags, preexec_fn=enter) as server:
+        fill_disk(disk / "more")
+        with serving(*flags, prefix=entering) as server:
             assert stored_stacks(server) == expected_folded(flatten(made[:taken]))
     (disk / "another program's").unlink()
-    with serving(*flags, "--retention-size", "1MiB", preexec_fn=enter) as server:
+    with serving(*flags, "--retention-size", "1MiB", prefix=entering) as server:
         wait_for(lambda: server.request("POST", "/api/v1/batches", encoded[taken]).status == 200, "room")
 
 
@@ -153,7 +133,9 @@ def test_a_backup_that_cannot_be_made_says_why_and_leaves_nothing(tmp_path, smal
     with serving("server", "--data-dir", data):
         assert "exists already" in kernlight("backup", "--data-dir", data, tmp_path, status=2).stderr
         assert "in one that exists" in kernlight("backup", "--data-dir", data, tmp_path / "a/b", status=1).stderr
-    disk, enter = small_disk
-    fill(disk / "filler")
-    assert "full" in kernlight("backup", "--data-dir", data, tmp_path / "copy", status=1, preexec_fn=enter).stderr
+    disk, entering = small_disk
+    fill_disk(disk / "filler")
+    command = *entering, KERNLIGHT, "backup", "--data-dir", data, tmp_path / "copy"
+    backup = subprocess.run(command, capture_output=True)
+    assert backup.returncode == 1 and b"full" in backup.stderr
     assert (os.listdir(tmp_path), os.listdir(disk)) == ([], ["filler"])

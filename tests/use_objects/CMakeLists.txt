@@ -1,6 +1,3 @@
 add_executable(use_objects EXCLUDE_FROM_ALL use_objects.c)
 target_link_libraries(use_objects PRIVATE core)
 add_dependencies(tests use_objects)
-
-add_library(wrong_clock MODULE EXCLUDE_FROM_ALL wrong_clock.c)
-add_dependencies(tests wrong_clock)
