@@ -30,9 +30,10 @@ static struct error *read_manifest(const struct capture_shelf *shelf, const char
 	if (error)
 		return error->kind == ERROR_NOT_FOUND ? error_remedy(error, "see 'kernlight ls', and check --project")
 						      : error;
-	CLEANUP(fclosep)
-	FILE *file =
-		lseek(fd, 0, SEEK_END) <= MANIFEST_MAX_BYTES && !lseek(fd, 0, SEEK_SET) ? fdopen(dup(fd), "r") : NULL;
+	if (lseek(fd, 0, SEEK_END) > MANIFEST_MAX_BYTES)
+		return error_new(ERROR_LIMIT, "%s is over the limit of %d MiB: fetch the capture with an S3 tool", name,
+				 MANIFEST_MAX_BYTES >> 20);
+	CLEANUP(fclosep) FILE *file = lseek(fd, 0, SEEK_SET) ? NULL : fdopen(dup(fd), "r");
 	*manifest = file ? json_loadf(file, 0, NULL) : NULL;
 	error = manifest_check(*manifest);
 	if (!error && !field_is(*manifest, "id", id))
