@@ -15,11 +15,11 @@ class Fleet:
         (folder / "token").write_text("an-admins-token-for-all")
 
     @contextlib.contextmanager
-    def server(self, database="servers"):
+    def server(self, database="servers", *flags, env=None, **storage):
         folder = self.folder / secrets.token_hex(4)
         folder.mkdir()
-        flags = "--data-dir", folder, "--storage-config", self.bucket.config(folder), *self.node.flags(database)
-        with serving("server", "--token-file", self.folder / "token", *flags) as server:
+        flags += "--storage-config", self.bucket.config(folder, **storage), *self.node.flags(database)
+        with serving("server", "--data-dir", folder, "--token-file", self.folder / "token", *flags, env=env) as server:
             server.token = (self.folder / "token").read_text()
             yield server
 

@@ -76,6 +76,17 @@ class S3:
         assert response.status < 300, response.body
         return response
 
+    def sign_anew(self, exchange):
+        """A fault, for a client whose clock is further off than a signature allows."""
+        headers = {name.lower(): value for name, value in exchange.headers.items()}
+        names = re.search("SignedHeaders=([^,]*)", headers["authorization"])[1].split(";")
+        signed = {name: headers[name] for name in names}
+        signed["x-amz-date"] = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
+        path, _, query = exchange.path.partition("?")
+        signature = self._sign(exchange.command, path, query, signed, "s3")
+        exchange.headers = {**headers, **signed, "authorization": signature}
+        return exchange.forward()
+
     def new_bucket(self):
         bucket = Bucket(self, f"bucket-{secrets.token_hex(4)}")
         self.request("PUT", f"/{bucket.name}")
@@ -123,7 +134,7 @@ class Bucket:
 
 @contextlib.contextmanager
 def running_s3(folder):
-    """Only tests/conda may use this. It enforces signatures and the region, and serves BUCKET.localhost too."""
+    """Not for `make test`, being from conda-forge. It enforces signatures and the region, and has BUCKET.localhost."""
     program = conda_env("s3", "minio-server") / "bin/minio"
     s3 = S3(free_port())
     environment = clean_environment(
@@ -180,6 +191,7 @@ class Proxy:
 
     def __init__(self):
         self.seen, self.faults, self.released = [], [], threading.Event()
+        self.otherwise = lambda exchange: exchange.forward()
 
     def inject(self, pattern, *faults):
         """Each happens once, to a request whose "METHOD PATH RANGE" has the pattern."""
@@ -194,7 +206,7 @@ class Proxy:
         for place, (pattern, _) in enumerate(self.faults):
             if re.search(pattern, line):
                 return self.faults.pop(place)[1]
-        return lambda exchange: exchange.forward()
+        return self.otherwise
 
 
 @contextlib.contextmanager

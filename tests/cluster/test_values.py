@@ -1,10 +1,12 @@
 """What the chart makes of its values, as the API server reads it. No pod runs."""
 
+import base64
 import json
 import re
 
 import pytest
 
+import clusters
 from harness import ROOT, kernlight
 from releases import CHART
 
@@ -126,6 +128,13 @@ def test_servers_on_clickhouse_are_several_and_have_no_volume(render):
     secrets = {f"/etc/kernlight/{item['path']}": each["secret"]["name"]
                for each in pod["volumes"][-1]["projected"]["sources"] for item in each["secret"]["items"]}
     assert [secrets[flags[f"--store-{file}-file"]] for file in ("password", "ca")] == ["p", "ca"]
+
+
+def test_the_webhooks_certificate_lasts_ten_years(template):
+    [encoded] = re.findall(r"^  tls.crt: (.*)", template({}).stdout, re.MULTILINE)
+    pem = base64.b64decode(encoded).decode()
+    for days, status in (3649, 0), (3651, 1):
+        clusters.run("openssl", "x509", "-checkend", days * 86400, input=pem, status=status)
 
 
 def test_the_chart_has_the_programs_version(cluster):

@@ -1,14 +1,18 @@
 """The server past the limits that docs/captures.md states."""
 
+import contextlib
 import ctypes
 import os
+import sqlite3
 
 from caps import capped_server
 from capture_rig import Participant, await_state, begin, call, process, work
 from harness import encode_batches, folded, kernlight, total, wait_for
-from recordings import batch, sample
+from raw_clients import dialling
+from recordings import HEADER, batch, sample
 
 DAY_MS = 86_400_000
+GIB = 1 << 30
 
 
 def with_new_id(encoded):
@@ -134,3 +138,96 @@ def test_the_newest_1000_captures_stay_and_100_unasked_ones_beside_them(tmp_path
         wait_for(lambda: len(listed()) == 1100, "the oldest to go")
         assert {each["id"] for each in listed()} >= {*asked[30:], *unasked[30:]}
         wait_for(lambda: len(list((tmp_path / "data/objects").rglob("*.klight"))) == 1100, "their files to go")
+
+
+def test_a_capture_takes_4_gib(tmp_path):
+    with capped_server(tmp_path) as server:
+        capture, node = begin(server, session=True), Participant(server, "n0")
+        node.report(capture, process(0))
+        node.send(capture, 0, one := work(0))
+    # A restart counts what is on the disk. Holes stand in for the contents of the batches before the last.
+    [part] = (tmp_path / "data/captures" / capture["id"]).iterdir()
+    magic, version, _, *rest = HEADER.unpack_from(one)
+    with part.open("r+b") as file:
+        for start in range(0, 4 * GIB, 8 << 20):
+            end = min(start + (8 << 20), 4 * GIB - len(one))
+            file.seek(start)
+            file.write(HEADER.pack(magic, version, end - start - HEADER.size, *rest))
+        file.truncate(end)
+    with capped_server(tmp_path) as node.server:
+        node.send(capture, 0, with_new_id(one))
+        assert "limit of 4294967296 bytes" in node.send(capture, 0, with_new_id(one), status=413)["error"]
+        assert "--capture-size" in node.server.get(f"captures/{capture['id']}")["limit"]
+
+
+def test_past_20_gib_the_oldest_captures_go_unless_they_have_yet_to_be_stored(tmp_path):
+    def closed(count, state):
+        captures = [begin(server, last_ms=1000) for _ in range(count)]
+        for capture in captures:
+            Participant(server, "n0").deliver(capture, 0, work(0))
+        return [await_state(server, each, state)["id"] for each in captures]
+
+    def count_as(size_bytes, ids):
+        with contextlib.closing(sqlite3.connect(tmp_path / "data/records.db")) as records, records:
+            records.executemany("UPDATE records SET value = json_set(value, '$.size_bytes', ?) WHERE kind = 'capture' "
+                                "AND key = ?", [(size_bytes, each) for each in ids])
+
+    def kept():
+        return {each["id"] for each in server.get("captures")["captures"]}
+
+    with capped_server(tmp_path) as server:
+        ids = closed(7, "stored")
+        count_as(4 * GIB, ids)
+    with capped_server(tmp_path) as server:
+        wait_for(lambda: len(kept()) == 5, "two to go")
+        newest = server.get("captures")["captures"][-1]["id"]
+        count_as(21 * GIB, [newest])
+    with capped_server(tmp_path) as server:
+        wait_for(lambda: kept() == {newest}, "all but the newest to go")
+        (folder := tmp_path / "data/objects/captures").rename(tmp_path / "moved")
+        folder.write_text("not a folder")
+        ids = closed(2, "storing")
+        wait_for(lambda: all(server.get(f"captures/{each}").get("storage_error") for each in ids), "the failures")
+        count_as(10 * GIB - 1, ids)
+        begin(server, session=True)
+        count_as(10 * GIB, ids)
+        assert "yet to take" in call(server, "POST", "captures", {"session": True}, 413)["error"]
+        assert kept() >= set(ids)
+
+
+def test_what_the_server_keeps_of_reports(tmp_path):
+    def kept(rank):
+        return next(each for each in manifest["processes"] if each["labels"].get("rank") == str(rank))
+
+    many, wide = {f"k{n}": "v" for n in range(320)}, {f"k{n}": "é" * 1280 for n in range(20)}
+    with capped_server(tmp_path) as server:
+        capture, node = begin(server, session=True), Participant(server, "n" * 2560)
+        node.identity["participant"] = "i" * 65
+        assert "up to 64" in node.report(capture, process(0), status=400)["error"]
+        node.identity["participant"] = "i" * 64
+        assert "up to 64" in node.report(capture, {**process(0), "id": "i" * 65}, status=400)["error"]
+        node.report(capture, {**process(0, reason="r" * 10240, **many), "id": "i" * 64}, process(1, **wide))
+        for number in range(320):
+            Participant(server, f"b{number}").report(capture, others=[{"job": f"j{n}"} for n in range(160)])
+        manifest = server.get(f"captures/{capture['id']}")
+    assert (len(kept(0)["labels"]), kept(0)["reason"], kept(0)["node"]) == (32, "r" * 1024 + "…", "n" * 256 + "…")
+    assert [value for key, value in kept(1)["labels"].items() if key in wide] == ["é" * 128 + "…"] * 7
+    assert len(manifest["participants"]) == 1 + 32 and len(manifest["others"]) == 64
+    assert {each["job"] for each in manifest["others"]} == {f"j{n}" for n in range(16)}
+
+
+def test_past_65536_participants_the_rest_get_their_orders_but_are_not_counted(tmp_path):
+    with capped_server(tmp_path, "--capture-wait", "1s") as server, dialling() as dial:
+        capture, stream = begin(server, session=True), dial(server)
+        for first in range(0, 66_000, 100):
+            polls = (f"GET /api/v1/participant/orders?participant={first + n} HTTP/1.1\r\n\r\n" for n in range(100))
+            stream.sendall("".join(polls).encode())
+            replies = b""
+            while replies.count(capture["id"].encode()) < 100:
+                replies += (piece := stream.recv(1 << 20))
+                assert piece
+        assert server.get("pauses")["participants"] == 65536
+        Participant(server, "one-more").deliver(capture, 0, work(0))
+        call(server, "POST", f"captures/{capture['id']}/end")
+        manifest = await_state(server, capture)
+        assert (manifest["unanswered"], manifest["file_count"]) == (65536, 1)

@@ -5,7 +5,7 @@ import pytest
 from caps import capped
 from clickhouse_rig import debian_server
 from harness import encode_batches, folded, total
-from recordings import batch, sample
+from recordings import START_MS, batch, sample
 from serving import serving
 
 
@@ -42,3 +42,38 @@ def test_a_batch_whose_stacks_have_too_many_frames_is_refused(server):
     trunk = "f " * 4000
     data = encode_batches([batch(*(sample(f"{trunk}leaf{i}") for i in range(4200)))])
     assert "16777216 frames" in server.post(data, status=413)["error"]
+
+
+def test_the_limits_on_types_and_blocks_hold_here_too(server):
+    def of_types(numbers):
+        return encode_batches([batch(*(sample("work", type=f"t{number}") for number in numbers))])
+
+    scattered = batch(*(sample("a", time_ms=START_MS + i * 10_000, type="t0") for i in range(20_001)))
+    assert "limit of 20000" in server.post(encode_batches([scattered]), status=413)["error"]
+    for first in range(0, 256, 64):
+        server.post(of_types(range(first, first + 64)))
+    assert "limit of 256 sample types" in server.post(of_types([256]), status=413)["error"]
+
+
+def test_each_server_counts_series_for_itself(node, tmp_path):
+    def of_pods(*names):
+        return encode_batches([batch(*(sample("work", pod=name) for name in names))])
+
+    def serve(name):
+        return serving("server", "--data-dir", tmp_path / name, *node.flags("series"), "--max-series", 2)
+
+    with capped(memory_mb=100, cpu_s=30), serve("first") as first, serve("second") as second:
+        first.post(of_pods("a", "b"))
+        first.post(of_pods("c"), status=413)
+        second.post(of_pods("c", "d"))
+
+
+@pytest.mark.parametrize("landed_s, counts", [(119, True), (120, False)])
+def test_a_receipt_that_took_2_minutes_to_land_is_void(node, server, tmp_path, landed_s, counts):
+    server.post(encode_batches([batch(sample("work", 5))]))
+    receipts, columns = f"{tmp_path.name}.batches", "stamp, spread, start_ns, id, sent_s"
+    for statement in (f"RENAME TABLE {receipts} TO {receipts}_old", f"CREATE TABLE {receipts} AS {receipts}_old",
+                      f"INSERT INTO {receipts} ({columns}, landed_s) SELECT {columns}, sent_s + {landed_s} "
+                      f"FROM {receipts}_old"):
+        node.sql(statement)
+    assert server.get("flamegraph", start=0)["total"] == 5 * counts
