@@ -27,6 +27,10 @@ export async function startProxy(upstream: string, strips: boolean): Promise<Pro
   await once(server.listen(0, "127.0.0.1"), "listening");
   return {
     url: `http://127.0.0.1:${(server.address() as AddressInfo).port}${PREFIX}`,
-    close: () => server.close().closeAllConnections(),
+    close: () => {
+      // Under Node.js 18, close() returns nothing.
+      server.close();
+      server.closeAllConnections();
+    },
   };
 }
