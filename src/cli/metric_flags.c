@@ -8,6 +8,12 @@
 #include "query/file_source.h"
 #include "query/remote.h"
 
+const struct flag metric_format_flags[] = {
+	{ "format", FLAG_TEXT, METRIC_OPTION(format), "FORMAT", "table (the default), csv or json" },
+	{ "json", FLAG_SWITCH, METRIC_OPTION(as_json), NULL, "make json the default format" },
+	{ 0 },
+};
+
 static void add_count(struct buffer *path, const char *name, int64_t count)
 {
 	char text[24];
@@ -57,7 +63,7 @@ struct error *metric_flags_answer(const struct command *command, const struct me
 	enum reply_form form;
 	json_auto_t *reply = NULL;
 	CLEANUP(http_client_freep) struct http_client *client = NULL;
-	TRY(reply_form_parse(options->format ?: "table", &form));
+	TRY(reply_form_parse(options->format ?: options->as_json ? "json" : "table", &form));
 	TRY(source_flags_choose(command, &options->source, files, &client));
 	TRY(client ? ask_server(client, options, view->route, &reply)
 		   : ask_files(files, options, view->answer, &reply));

@@ -8,6 +8,7 @@ struct metric_options {
 	struct source_options source;
 	struct metric_question question;
 	const char *format;
+	bool as_json;
 };
 
 struct metric_view {
@@ -19,10 +20,8 @@ struct metric_view {
 };
 
 #define METRIC_OPTION(field) offsetof(struct metric_options, field)
-#define METRIC_FORMAT_FLAG                                                                               \
-	{                                                                                                \
-		"format", FLAG_TEXT, METRIC_OPTION(format), "FORMAT", "table (the default), csv or json" \
-	}
+/* They fill a struct metric_options. */
+extern const struct flag metric_format_flags[];
 
 struct error *metric_flags_answer(const struct command *command, const struct metric_options *options,
 				  const word_list *files, const struct metric_view *view);

@@ -12,7 +12,6 @@ static const struct flag flags[] = {
 	  .max = SERIES_MAX_POINTS },
 	{ "limit", FLAG_INTEGER, METRIC_OPTION(question.limit), "N",
 	  "at most this many series (default: 100) or GPUs (2000)", .min = 1, .max = SERIES_MAX_LIMIT },
-	METRIC_FORMAT_FLAG,
 	{ 0 },
 };
 
@@ -34,9 +33,11 @@ static struct error *run(char **argv, int *status)
 	(void)status;
 	struct metric_options options = { 0 };
 	bool shows_gpus = false;
-	struct flag_group groups[] = {
-		SOURCE_FLAG_GROUPS(&options.source), { gpus_flags, &shows_gpus }, { flags, &options }, { 0 }
-	};
+	struct flag_group groups[] = { SOURCE_FLAG_GROUPS(&options.source),
+				       { gpus_flags, &shows_gpus },
+				       { flags, &options },
+				       { metric_format_flags, &options },
+				       { 0 } };
 	CLEANUP(vec_release) word_list files = { 0 };
 	TRY(flags_parse(&metrics_command, argv, groups, &files));
 	const struct metric_question *question = &options.question;

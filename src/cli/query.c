@@ -8,6 +8,7 @@
 struct query_options {
 	struct source_options source;
 	const char *format;
+	bool as_json;
 	const char *output;
 };
 
@@ -17,6 +18,7 @@ static const struct flag flags[] = {
 	  "cpu, gpu... (default: cpu, else the source's first)" },
 	{ "format", FLAG_TEXT, OPTION(format), "FORMAT",
 	  "top, folded, pprof, json, svg, html, speedscope or perfetto (default: by -o, else top)" },
+	{ "json", FLAG_SWITCH, OPTION(as_json), NULL, "make json the default format" },
 	{ "output", FLAG_TEXT, OPTION(output), "FILE",
 	  "write here; .folded, .pb.gz, .svg, .html, .speedscope.json and .json (perfetto) choose the format", 'o' },
 	{ 0 },
@@ -24,8 +26,8 @@ static const struct flag flags[] = {
 
 static struct error *choose_format(const struct query_options *options, const struct format **format)
 {
-	if (options->format || !options->output)
-		return format_by_name(options->format ?: "top", format);
+	if (options->format || options->as_json || !options->output)
+		return format_by_name(options->format ?: options->as_json ? "json" : "top", format);
 	struct error *error = format_by_extension(options->output, format);
 	return error ? error_remedy(error, "or add --format") : NULL;
 }

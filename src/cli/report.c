@@ -6,7 +6,6 @@ static const struct flag flags[] = {
 	  "namespace (the default), workload, job or any other labels" },
 	{ "price", FLAG_TEXT, METRIC_OPTION(question.price), "PER_GPU_HOUR",
 	  "add what the time cost, in any currency" },
-	METRIC_FORMAT_FLAG,
 	{ 0 },
 };
 
@@ -18,7 +17,9 @@ static struct error *run(char **argv, int *status)
 {
 	(void)status;
 	struct metric_options options = { 0 };
-	struct flag_group groups[] = { SOURCE_FLAG_GROUPS(&options.source), { flags, &options }, { 0 } };
+	struct flag_group groups[] = {
+		SOURCE_FLAG_GROUPS(&options.source), { flags, &options }, { metric_format_flags, &options }, { 0 }
+	};
 	CLEANUP(vec_release) word_list files = { 0 };
 	TRY(flags_parse(&report_command, argv, groups, &files));
 	return metric_flags_answer(&report_command, &options, &files, &view);

@@ -35,7 +35,7 @@ def source(request, recording, server):
 
 
 def ask(command, *arguments):
-    return json.loads(kernlight(command, *arguments, "--format", "json").stdout)
+    return json.loads(kernlight(command, *arguments, "--json").stdout)
 
 
 def test_the_list_has_kinds_and_counts_a_histogram_once(source):

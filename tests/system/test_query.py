@@ -87,7 +87,8 @@ def test_hostile_names_stay_text_in_every_format(write):
     root = ElementTree.fromstring(kernlight("query", path, "--format", "svg").stdout)
     assert {node.tag.removeprefix(SVG) for node in root.iter()} == {"svg", "g", "rect", "text", "title"}
     assert "<script>alert(1)</script>&" in "".join(root.itertext())
-    assert HOSTILE in json.loads(kernlight("query", path, "--format", "json").stdout)["frames"]["name"]
+    for flags in ("--format", "json"), ("--json",):
+        assert HOSTILE in json.loads(kernlight("query", path, *flags).stdout)["frames"]["name"]
     assert folded(path, "--where", "{process=%s}" % json.dumps(HOSTILE)) == [(frames, 5)]
 
 
