@@ -1,5 +1,7 @@
 #include "base/map.h"
 
+#include <string.h>
+
 #include "base/memory.h"
 #include "base/random.h"
 
@@ -37,6 +39,17 @@ void map_release(struct map *map)
 {
 	free(map->entries);
 	*map = (struct map){ 0 };
+}
+
+void map_clear(struct map *map)
+{
+	if (map->count <= map->capacity / 8) {
+		map_release(map);
+		return;
+	}
+	memset(map->entries, 0, map->capacity * sizeof(*map->entries));
+	map->count = 0;
+	map->has_zero = false;
 }
 
 union map_value *map_find(const struct map *map, uint64_t key)

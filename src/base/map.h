@@ -28,6 +28,8 @@ struct map {
 
 /* Frees the table and leaves it empty. Fits CLEANUP(). */
 void map_release(struct map *map);
+/* Empties it, and keeps its room if a fair part of that was in use. */
+void map_clear(struct map *map);
 /* NULL if absent. The result of this and map_put() is valid until the map next changes. */
 union map_value *map_find(const struct map *map, uint64_t key);
 /* Finds the value, adding a zeroed one if the key is new. */

@@ -2,7 +2,11 @@
 
 #include <string.h>
 
+#include "base/text.h"
 #include "unwind/python_lines.h"
+
+/* Above a native frame's id. */
+#define IS_EVALUATION (1ull << 32)
 
 void frame_namer_release(struct frame_namer *namer)
 {
@@ -14,8 +18,12 @@ void frame_namer_release(struct frame_namer *namer)
 
 void frame_namer_use(struct frame_namer *namer, struct batch *batch)
 {
-	if (memcmp(namer->batch_id, batch->id, sizeof(batch->id)))
-		frame_namer_release(namer);
+	if (memcmp(namer->batch_id, batch->id, sizeof(batch->id))) {
+		map_clear(&namer->native_frames);
+		map_clear(&namer->module_strings);
+		map_clear(&namer->python_frames);
+		map_clear(&namer->kernel_frames);
+	}
 	memcpy(namer->batch_id, batch->id, sizeof(batch->id));
 	namer->batch = batch;
 }
@@ -30,7 +38,13 @@ static struct frame frame_in_module(struct frame_namer *namer, const struct modu
 	return (struct frame){ .kind = FRAME_NATIVE, .file = (uint32_t)*ids, .build_id = *ids >> 32 };
 }
 
-uint32_t frame_namer_native(struct frame_namer *namer, struct module *module, uint64_t address)
+static bool names_evaluation(const char *name)
+{
+	return text_starts_with(name, "_PyEval_EvalFrame") || text_starts_with(name, "_TAIL_CALL_") ||
+	       !strcmp(name, "_PyEval_Vector");
+}
+
+static uint64_t learn_native(struct frame_namer *namer, struct module *module, uint64_t address)
 {
 	struct dictionary *dictionary = &namer->batch->dictionary;
 	if (!module || address > UINT32_MAX)
@@ -39,10 +53,21 @@ uint32_t frame_namer_native(struct frame_namer *namer, struct module *module, ui
 	if (!*id) {
 		struct frame frame = frame_in_module(namer, module);
 		frame.offset = address;
-		frame.name = dictionary_string(dictionary, module_function(module, address)->name);
-		*id = dictionary_frame(dictionary, &frame);
+		const char *name = module_function(module, address)->name;
+		frame.name = dictionary_string(dictionary, name);
+		*id = dictionary_frame(dictionary, &frame) | (names_evaluation(name) ? IS_EVALUATION : 0);
 	}
 	return *id;
+}
+
+uint32_t frame_namer_native(struct frame_namer *namer, struct module *module, uint64_t address)
+{
+	return (uint32_t)learn_native(namer, module, address);
+}
+
+bool frame_namer_is_evaluation(struct frame_namer *namer, struct module *module, uint64_t address)
+{
+	return learn_native(namer, module, address) & IS_EVALUATION;
 }
 
 uint32_t frame_namer_python(struct frame_namer *namer, const struct python_code *code, uint64_t position)

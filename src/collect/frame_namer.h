@@ -21,6 +21,8 @@ void frame_namer_use(struct frame_namer *namer, struct batch *batch);
 
 /* `module` is NULL for an address that is in no mapping. */
 uint32_t frame_namer_native(struct frame_namer *namer, struct module *module, uint64_t address);
+/* Whether its function has the name of CPython's evaluation loop. */
+bool frame_namer_is_evaluation(struct frame_namer *namer, struct module *module, uint64_t address);
 /* `code` is NULL if its definition never came. */
 uint32_t frame_namer_python(struct frame_namer *namer, const struct python_code *code, uint64_t position);
 uint32_t frame_namer_kernel(struct frame_namer *namer, uint64_t address);

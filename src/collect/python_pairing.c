@@ -8,7 +8,8 @@
 /* A stripped interpreter has no names for its static functions. A call through a builtin takes more of them. */
 #define MAX_NAMELESS_IN_CALL 2
 
-const char *interpreter_function(struct frame_namer *namer, const struct located_frame *frame)
+/* "" for a frame outside the interpreter. Valid until the next frame is named. */
+static const char *interpreter_function(struct frame_namer *namer, const struct located_frame *frame)
 {
 	if (!is_in_interpreter(frame))
 		return "";

@@ -11,8 +11,6 @@ static inline bool is_in_interpreter(const struct located_frame *frame)
 	return frame->module && frame->module->python != PYTHON_ABSENT;
 }
 
-/* "" for a frame outside the interpreter. Valid until the next frame is named. */
-const char *interpreter_function(struct frame_namer *namer, const struct located_frame *frame);
 /* The native frame of each Python frame from the leaf on, and how many were found: none after 3.10. */
 size_t python_pair_frames(struct frame_namer *namer, const struct stack_parts *parts,
 			  uint16_t evaluations[WEAVE_MAX_FRAMES]);

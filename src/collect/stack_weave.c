@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "base/text.h"
 #include "collect/python_pairing.h"
 
 struct weave {
@@ -16,9 +15,7 @@ _Static_assert(3 * WEAVE_MAX_FRAMES + 2 <= STACK_MAX_FRAMES, "a woven stack and 
 
 static bool is_evaluation(struct weave *weave, const struct located_frame *frame)
 {
-	const char *name = interpreter_function(weave->namer, frame);
-	return text_starts_with(name, "_PyEval_EvalFrame") || text_starts_with(name, "_TAIL_CALL_") ||
-	       !strcmp(name, "_PyEval_Vector");
+	return is_in_interpreter(frame) && frame_namer_is_evaluation(weave->namer, frame->module, frame->address);
 }
 
 static void add_native_until(struct weave *weave, size_t end)

@@ -18,6 +18,11 @@ static void a_map_agrees_with_an_array_through_adds_and_removals(void **state)
 			map_put(&map, key)->number = turn;
 		else
 			map_remove(&map, key);
+		/* The second comes when it is all but empty. */
+		if (turn % 5000 == 4000 || turn % 10000 == 4002) {
+			map_clear(&map);
+			memset(model, 0, sizeof(model));
+		}
 	}
 	size_t visited = 0, present = 0;
 	map_each(entry, &map)
