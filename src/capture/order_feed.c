@@ -12,7 +12,7 @@
 
 #define TIMEOUT_NS ((PARTICIPANT_MAX_WAIT_S + 15) * SECOND_NS)
 #define REPLY_MAX_BYTES (16u << 20)
-/* The collector looks several times a second, unless it is stuck. */
+/* The collector looks at once, unless it is stuck. */
 #define CONFIRM_NS (5 * SECOND_NS)
 /* Against a proxy or a server that answers at once without a change. */
 #define SHORTEST_IDLE_TURN_NS SECOND_NS
@@ -21,6 +21,7 @@
 
 struct order_feed {
 	struct http_client *client;
+	struct collector *collector;
 	char *participant_id;
 	pthread_t thread;
 	bool has_thread;
@@ -73,6 +74,7 @@ static void hand_over(struct order_feed *feed, struct orders *orders)
 	orders_free(feed->fresh);
 	feed->fresh = orders;
 	feed->is_confirmed = false;
+	collector_wake(feed->collector);
 	while (!feed->is_confirmed && !feed->is_stopping && doorbell_wait(&feed->bell, deadline_ns))
 		continue;
 }
@@ -152,10 +154,11 @@ static void *run(void *context)
 }
 
 struct error *order_feed_new(const struct client_options *options, const char *participant_id,
-			     struct order_feed **result)
+			     struct collector *collector, struct order_feed **result)
 {
 	CLEANUP(order_feed_freep) struct order_feed *feed = NEW(struct order_feed);
 	feed->participant_id = text_copy(participant_id);
+	feed->collector = collector;
 	feed->bell = DOORBELL_INITIALIZER;
 	TRY(http_client_new(options, &feed->client));
 	http_client_avoid_http2(feed->client);

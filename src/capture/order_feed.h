@@ -2,11 +2,13 @@
 #pragma once
 
 #include "capture/orders.h"
+#include "collect/collector.h"
 
 struct order_feed;
 
+/* It borrows the collector, to wake it when the orders change. */
 struct error *order_feed_new(const struct client_options *options, const char *participant_id,
-			     struct order_feed **feed);
+			     struct collector *collector, struct order_feed **feed);
 void order_feed_free(struct order_feed *feed);
 DEFINE_FREEP(order_feed)
 

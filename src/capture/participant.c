@@ -130,6 +130,7 @@ static void tick(void *context)
 	tend_recorders(participant);
 	vec_each(take, &participant->takes)
 		take_tend(*take, steering);
+	steering->has_captures = participant->takes.count;
 	participant->paused_count = pauses_steer(&participant->pauses, &participant->roster, steering);
 	order_feed_confirm(participant->feed, participant->paused_count);
 }
@@ -195,7 +196,7 @@ struct error *participant_new(const struct participant_options *options, struct 
 					 OUTBOX_BYTES +
 						 (options->recorder.duration_ns ? options->recorder.node_bytes : 0) };
 	TRY(outbox_new(&outbox, &participant->context.outbox));
-	TRY(order_feed_new(&options->client, id, &participant->feed));
+	TRY(order_feed_new(&options->client, id, collector, &participant->feed));
 	participant->collector = collector;
 	collector_watch_slices(collector,
 			       (struct slice_watcher){ tick, see_slice, participant, &participant->steering });

@@ -1,6 +1,7 @@
 #include "collect/collector.h"
 
 #include <string.h>
+#include <sys/eventfd.h>
 #include <sys/resource.h>
 
 #include "base/clock.h"
@@ -11,6 +12,8 @@
 #include "collect/process_health.h"
 #include "model/batch_format.h"
 
+/* With few samples a round's cost is mostly that of waking with empty caches. */
+#define RESTING_POLL_NS (500 * MILLISECOND_NS)
 #define CPU_POLL_NS (250 * MILLISECOND_NS)
 #define GPU_POLL_NS (50 * MILLISECOND_NS)
 #define SWEEP_NS SECOND_NS
@@ -27,6 +30,7 @@ struct collector {
 	struct gpu_source *gpu;
 	struct module_watcher watcher; /* zeroed if there is none */
 	struct host_options host;
+	int wake_fd; /* -1 if there was none to be had, which only delays */
 	bool is_gpu_paused, is_stopped;
 	int64_t command_cpu_ns;	     /* 0 if it is not known */
 	struct slice_watcher slices; /* zeroed if there is none */
@@ -123,6 +127,7 @@ struct collector *collector_new(const struct collector_options *options)
 {
 	struct collector *collector = NEW(struct collector);
 	collector->options = *options;
+	collector->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	collector->modules = modules_new();
 	collector->processes =
 		(struct processes){ .modules = collector->modules, .hooks = { on_mapped, on_changed, collector } };
@@ -153,7 +158,13 @@ void collector_free(struct collector *collector)
 	map_release(&collector->detailed);
 	digest_release(&collector->digest);
 	batch_free(collector->batch);
+	closep(&collector->wake_fd);
 	free(collector);
+}
+
+void collector_wake(struct collector *collector)
+{
+	eventfd_write(collector->wake_fd, 1);
 }
 
 void collector_add_points(struct collector *collector, struct point_source *source)
@@ -442,20 +453,37 @@ static struct error *poll_sources(struct collector *collector)
 	return send_if_due(collector, now_ns);
 }
 
+static int64_t poll_period_ns(const struct collector *collector)
+{
+	if (gpu_source_is_active(collector->gpu))
+		return GPU_POLL_NS;
+	bool has_captures = collector->slices.steering && collector->slices.steering->has_captures;
+	return collector->cpu && cpu_source_may_rest(collector->cpu) && !has_captures ? RESTING_POLL_NS : CPU_POLL_NS;
+}
+
 /* Returns whether one of the caller's descriptors is ready. */
 static bool wait_for_work(const struct collector *collector, struct pollfd *watched, size_t count, int64_t until_ns)
 {
-	struct pollfd all[2 + COLLECTOR_MAX_WATCHED] = {
-		{ collector->cpu ? cpu_source_fd(collector->cpu) : -1, POLLIN },
-		{ gpu_source_fd(collector->gpu), POLLIN },
+	enum {
+		WAKE,
+		CPU,
+		GPU,
+		OWN_COUNT
 	};
-	memcpy(all + 2, watched, count * sizeof(*watched));
+	struct pollfd all[OWN_COUNT + COLLECTOR_MAX_WATCHED] = {
+		[WAKE] = { collector->wake_fd, POLLIN },
+		[CPU] = { collector->cpu ? cpu_source_fd(collector->cpu) : -1, POLLIN },
+		[GPU] = { gpu_source_fd(collector->gpu), POLLIN },
+	};
+	memcpy(all + OWN_COUNT, watched, count * sizeof(*watched));
 	int64_t left_ns = MIN(until_ns, collector->batch_due_ns) - clock_monotonic_ns();
-	int64_t wait_ns = MIN(MAX(left_ns, 0), gpu_source_is_active(collector->gpu) ? GPU_POLL_NS : CPU_POLL_NS);
-	ppoll(all, 2 + count, &(struct timespec){ .tv_nsec = wait_ns }, NULL);
+	int64_t wait_ns = MIN(MAX(left_ns, 0), poll_period_ns(collector));
+	ppoll(all, OWN_COUNT + count, &(struct timespec){ .tv_nsec = wait_ns }, NULL);
+	if (all[WAKE].revents)
+		eventfd_read(collector->wake_fd, &(eventfd_t){ 0 });
 	bool is_ready = false;
 	for (size_t i = 0; i < count; i++)
-		is_ready |= (watched[i].revents = all[2 + i].revents) != 0;
+		is_ready |= (watched[i].revents = all[OWN_COUNT + i].revents) != 0;
 	return is_ready;
 }
 

@@ -29,7 +29,7 @@ struct collector_options {
 
 /* Both are called on the collector's thread, and must not block. */
 struct slice_watcher {
-	/* Several times a second. It may change the steering. */
+	/* Each round: twice a second or more. It may change the steering. */
 	void (*tick)(void *context);
 	void (*see)(void *context, const struct slice *slice);
 	void *context;
@@ -41,6 +41,8 @@ struct collector;
 struct collector *collector_new(const struct collector_options *options);
 void collector_free(struct collector *collector);
 DEFINE_FREEP(collector)
+/* Has the next round begin at once. Unlike the rest, it may be called from any thread. */
+void collector_wake(struct collector *collector);
 
 /* Takes a source of metrics, and frees it with the collector. NULL adds nothing. */
 void collector_add_points(struct collector *collector, struct point_source *source);

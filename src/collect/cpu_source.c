@@ -16,6 +16,7 @@
 #define CONTINUOUS_COPY_PERCENT 15
 /* What can be saved up, beyond one second's worth. */
 #define COPY_BURST_PAGES 2048
+#define CALM_NS (2 * SECOND_NS)
 #define MAX_ANCESTORS 1024
 /* A wait's stack has certainly been read, if the wait was this old when the ring was. */
 #define OPEN_WAIT_NS (500 * MILLISECOND_NS)
@@ -32,7 +33,7 @@ struct cpu_source {
 	VEC(struct stack_page_record) pages; /* whose samples are yet to come; a few for each CPU at most */
 	pid_list to_publish;
 	cpu_arrivals cpus;
-	int64_t cpus_seen_ns;
+	int64_t cpus_seen_ns, process_event_ns;
 	int64_t copy_pages_per_second, refilled_ns, swept_ns, open_waits_read_ns, followed_ns;
 	struct sampler_tally reported;
 	uint64_t malformed_records, unfollowed_threads;
@@ -79,8 +80,10 @@ static void on_process_event(void *context, const struct process_event *event, s
 	struct cpu_source *source = context;
 	/* A fork is reported just before BPF marks the child. */
 	pid_t pid = event->kind == PROCESS_FORKED ? event->parent : event->pid;
-	if (!source->options.pid || sampler_is_target(source->sampler, pid))
-		event_queue_add(&source->queue, event->time_ns, false, event, size);
+	if (source->options.pid && !sampler_is_target(source->sampler, pid))
+		return;
+	event_queue_add(&source->queue, event->time_ns, false, event, size);
+	source->process_event_ns = event->time_ns;
 }
 
 static void set_budgets(struct cpu_source *source)
@@ -250,6 +253,13 @@ static void stop_following_waits(struct cpu_source *source, int64_t now_ns)
 int cpu_source_fd(const struct cpu_source *source)
 {
 	return source->sampler->wake_fd;
+}
+
+bool cpu_source_may_rest(const struct cpu_source *source)
+{
+	int64_t stirred_ns = MAX(source->process_event_ns, source->reader.runtime_named_ns);
+	return source->options.is_continuous && !sampler_follows_waits(source->sampler) &&
+	       source->samples.drained_ns - stirred_ns > CALM_NS;
 }
 
 /* Events come from one cgroup, but for a pid from the whole machine. */

@@ -37,6 +37,8 @@ void cpu_source_list(const struct cpu_source *source, program_list *programs);
 
 /* Readable when a poll should not wait for its timer. */
 int cpu_source_fd(const struct cpu_source *source);
+/* Whether nothing has lately been seen that is lost by being read late, as a short process or a compiler's code is. */
+bool cpu_source_may_rest(const struct cpu_source *source);
 /* Adds what has arrived, and what was lost, to the batch. */
 void cpu_source_poll(struct cpu_source *source, struct batch *batch);
 /* Adds what is stuck at the end of a batch, whose times are set. */

@@ -19,7 +19,7 @@ struct point_sink {
 };
 
 struct point_source {
-	/* On the collector's thread, about four times a second or more, and before the last batch. Must not block. */
+	/* On the collector's thread, twice a second or more, and before the last batch. Must not block. */
 	void (*poll)(struct point_source *source, const struct point_sink *sink);
 	void (*free)(struct point_source *source);
 };

@@ -98,7 +98,8 @@ static void locate_native(struct stack_reader *reader, struct process *process)
 }
 
 /* Cuts the stack if inlined functions make it too deep. Returns how many names could not be read. */
-static size_t name_by_runtimes(struct stack_reader *reader, const struct process *process, struct batch *batch)
+static size_t name_by_runtimes(struct stack_reader *reader, const struct process *process, struct batch *batch,
+			       int64_t time_ns)
 {
 	struct native_stack *stack = &reader->stack;
 	struct runtime_names names = { .dictionary = &batch->dictionary };
@@ -114,6 +115,7 @@ static size_t name_by_runtimes(struct stack_reader *reader, const struct process
 		} else if (is_named) {
 			located->named = memcpy(reader->named + total, names.frames, count * sizeof(*names.frames));
 			located->named_count = count;
+			reader->runtime_named_ns = time_ns;
 		}
 		total += count;
 	}
@@ -165,7 +167,7 @@ uint32_t stack_reader_read(struct stack_reader *reader, const struct sample_reco
 	batch_add_loss(to->losses, "frames of a runtime have no name",
 		       "their code was freed or moved, or their process ended, before it was read; or the limit on "
 		       "reading names, or that of a perf map, was passed",
-		       name_by_runtimes(reader, process, to->batch));
+		       name_by_runtimes(reader, process, to->batch, record->time_ns));
 	target_cache_trim(&reader->publisher->processes->runtimes.cache, record->time_ns);
 	if (reader->merges_leaves && reader->stack.count)
 		merge_leaf(reader->native);

@@ -15,6 +15,7 @@ struct stack_reader {
 	 */
 	bool merges_leaves;
 
+	int64_t runtime_named_ns; /* the time of the last stack in which a runtime named a frame */
 	struct python_codes codes;
 	struct kernel_names kernel;
 	struct native_stack stack;

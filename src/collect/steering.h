@@ -16,8 +16,9 @@ enum {
 struct steering {
 	struct map processes; /* the flags above, by pid */
 	time_cuts cuts;
-	bool is_frequent; /* a slice every SLICE_NS, summed by cell, rather than one for each batch */
-	bool keeps_spans; /* of every process */
+	bool is_frequent;  /* a slice every SLICE_NS, summed by cell, rather than one for each batch */
+	bool has_captures; /* whose starts and stops must be seen soon */
+	bool keeps_spans;  /* of every process */
 };
 
 /* `steering` may be NULL. */
