@@ -29,8 +29,14 @@ static void expect_id(struct cursor *in, uint32_t id, size_t expected)
 
 static struct error *read_strings(struct cursor *in, size_t count, struct batch *batch)
 {
-	for (size_t id = 1; id <= count && !in->failed; id++)
-		expect_id(in, dictionary_string(&batch->dictionary, cursor_string(in)), id);
+	for (size_t id = 1; id <= count && !in->failed; id++) {
+		const char *text = cursor_string(in);
+		size_t size = strlen(text);
+		if (size > STRING_MAX_BYTES)
+			return error_new(ERROR_LIMIT, "the batch is over the limit of %d bytes in a string: shorten it",
+					 STRING_MAX_BYTES);
+		expect_id(in, dictionary_string_sized(&batch->dictionary, text, size), id);
+	}
 	return NULL;
 }
 

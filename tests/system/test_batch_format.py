@@ -56,16 +56,20 @@ def test_sections_may_be_absent_or_unknown(server, tmp_path, sections):
         assert kernlight("query", *source, "--format", "folded").stdout == "train;main;step 7\n"
 
 
-@pytest.mark.parametrize(
-    "batch, status, words",
-    [
-        (encode(FIRST, version=2), 415, "too new"),
-        (encode({**FIRST, 4: numbers(1, 65, *[3, 4] * 65)}), 413, "limit of 64 labels"),
-        (encode({**FIRST, 3: numbers(4097, 1, 2, *[1, 0] * 4096)}), 413, "limit of 4096 frames"),
-        (encode({**FIRST, 7: numbers(2**21 + 1)}), 413, "more samples than the limit"),
-    ],
-    ids=["version", "labels", "depth", "samples"],
-)
-def test_a_batch_past_a_limit_is_refused_by_its_name(server, batch, status, words):
-    assert words in server.post(batch, status=status)["error"]
+def test_a_batch_past_a_limit_is_refused_by_its_name(server):
+    most = {"strings": (1, 2**21), "frames": (2, 2**21), "stacks": (3, 2**21), "label sets": (4, 2**21),
+            "types": (6, 64), "samples": (7, 2**21), "losses": (8, 1024), "spans": (9, 2**20), "points": (10, 2**20)}
+    cases = {f"more {name} than the limit of {count}:": encode({**FIRST, tag: numbers(count + 1)})
+             for name, (tag, count) in most.items()}
+    cases["limit of 64 labels"] = encode({**FIRST, 4: numbers(1, 65, *[3, 4] * 65)})
+    cases["limit of 4096 frames"] = encode({**FIRST, 3: numbers(4097, 1, 2, *[1, 0] * 4096)})
+    cases["limit of 16384 bytes"] = encode({**FIRST, 1: FIRST[1].replace(b"step", b"s" * 16385)})
+    whole = encode(FIRST)
+    cases["16 MiB packed"] = whole[:8] + struct.pack("<I", 2**24 + 1) + whole[12:]
+    cases["64 MiB expanded"] = whole[:12] + struct.pack("<I", 2**26 + 1) + whole[16:]
+    for words, batch in cases.items():
+        assert words in server.post(batch, status=413)["error"]
+    assert "too new" in server.post(encode(FIRST, version=2), status=415)["error"]
+    assert "malformed" in server.post(encode({**FIRST, 7: numbers(1, 0, 0, 1, 2, 2**63)}), status=400)["error"]
     assert server.get("status")["batches"] == 0
+    server.post(encode({**FIRST, 1: FIRST[1].replace(b"step", b"s" * 16384)}))
