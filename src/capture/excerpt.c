@@ -55,6 +55,9 @@ static void cut_spans(struct cutter *cutter)
 		if (!cutter->is_own[span->labels] ||
 		    !window_overlaps(cutter->options->window, span->start_ns, span->end_ns))
 			continue;
+		/* Gaps are cut at a window's edges, so those outside touch it. */
+		if (span->kind == SPAN_GAP && inside(cutter, span->start_ns) == inside(cutter, span->end_ns))
+			continue;
 		struct span copy = *span;
 		copy.start_ns = corrected(cutter, span->start_ns);
 		copy.end_ns = corrected(cutter, span->end_ns);
