@@ -1,12 +1,16 @@
-"""Pyroscope's messages as dictionaries, by the .proto files in tests/clients."""
+"""Pyroscope's messages as dictionaries, by the .proto files in tests/clients, and Grafana's calls."""
 
+import json
 import re
 import struct
 
 from harness import ROOT
 from profiles import message, read_varint, varint
+from recordings import START_MS
 
 PROTO_FOLDER = ROOT / "tests/clients"
+CPU = "process_cpu:cpu:nanoseconds:cpu:nanoseconds"
+RANGE = {"start": START_MS - 10_000, "end": START_MS + 60_000}
 
 
 class Schema:
@@ -47,7 +51,10 @@ class Schema:
             tag, at = read_varint(data, at)
             is_repeated, type, key = fields[tag >> 3]
             values, at = self.read_values(type, tag & 7, data, at)
-            result[key] = result[key] + values if is_repeated else values[0]
+            if is_repeated:
+                result[key] += values
+            else:
+                result[key] = values[0]
         return result
 
 
@@ -68,3 +75,17 @@ def boxes(flamegraph):
                 sums[";".join(path)] = sums.get(";".join(path), 0) + own
         above = row
     return sums
+
+
+def call(server, method, status=200, **fields):
+    """Over Connect, as Grafana does."""
+    request, reply = QUERIER.calls[method]
+    body, headers = QUERIER.encode(request, {**RANGE, **fields}), {"Content-Type": "application/proto"}
+    response = server.request("POST", f"/querier.v1.QuerierService/{method}", body, headers)
+    assert response.status == status, response.body
+    return QUERIER.decode(reply, response.body) if status == 200 else json.loads(response.body)
+
+
+def flame(server, type=CPU, selector="{}", **fields):
+    reply = call(server, "SelectMergeStacktraces", profileTypeID=type, labelSelector=selector, **fields)
+    return boxes(reply["flamegraph"]) if reply["flamegraph"] else {}

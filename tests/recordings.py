@@ -79,3 +79,11 @@ def expected_folded(samples):
         names = [frame["name"] + "_[k]" * (frame.get("kind") == "kernel") for frame in each["stack"]]
         sums[";".join([each["labels"]["process"], *names])] += each["value"]
     return "".join(f"{stack} {value}\n" for stack, value in sorted(sums.items()))
+
+
+def paths_of(flamegraph):
+    """The names from the root down to each node."""
+    paths = []
+    for parent, frame in zip(flamegraph["nodes"]["parent"], flamegraph["nodes"]["frame"]):
+        paths.append(paths[parent] + (flamegraph["frames"]["name"][frame],) if paths else ())
+    return paths

@@ -5,7 +5,7 @@ import collections
 import pytest
 
 from harness import encode_batches, kernlight
-from recordings import HOSTILE, START_MS, batch, expected_folded, flatten, random_batches, sample, split
+from recordings import HOSTILE, START_MS, batch, expected_folded, flatten, paths_of, random_batches, sample, split
 from serving import serving
 
 BATCHES = random_batches(8)
@@ -49,14 +49,6 @@ def view(recording):
 @pytest.fixture(params=["store", "view"])
 def server(request):
     return request.getfixturevalue(request.param)
-
-
-def paths_of(flamegraph):
-    """The names from the root down to each node."""
-    paths = []
-    for parent, frame in zip(flamegraph["nodes"]["parent"], flamegraph["nodes"]["frame"]):
-        paths.append(paths[parent] + (flamegraph["frames"]["name"][frame],) if paths else ())
-    return paths
 
 
 def test_status_describes_all_the_data(server):

@@ -9,14 +9,13 @@ import time
 import pytest
 
 from harness import KERNLIGHT, encode_batches, kernlight
+from mcp_rig import MODERN, call, post
 from metric_scenes import ten_minutes
 from node_clients import node_command
 from recordings import HOSTILE, batch, sample, split
 from serving import bearer, create_token, serving
 
 PERIOD = 10**9 // 19
-MODERN = "2026-07-28"
-META = {"io.modelcontextprotocol/protocolVersion": MODERN, "io.modelcontextprotocol/clientCapabilities": {}}
 SMUGGLED = HOSTILE + "\u202e\U000e0049"
 
 # It knows nothing of the data but that versions are told apart by a label of that name.
@@ -85,21 +84,6 @@ def server(tmp_path_factory):
         running.post(*split(recording))
         running.token = tokens["read"]
         yield running
-
-
-def post(server, method, params=None, headers=None):
-    """The status and the response. A header that is given as None is left out."""
-    params = {"_meta": META, **(params or {})}
-    headers = {"MCP-Protocol-Version": MODERN, "Mcp-Method": method, "Mcp-Name": params.get("name"), **(headers or {})}
-    body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params})
-    response = server.request("POST", "/mcp", body, {key: value for key, value in headers.items() if value})
-    return response.status, json.loads(response.body)
-
-
-def call(server, name, fails=False, headers=None, **arguments):
-    result = post(server, "tools/call", {"name": name, "arguments": arguments}, headers)[1]["result"]
-    assert result["isError"] == fails, result
-    return result["content"][0]["text"]
 
 
 def test_the_sdks_client_finds_the_regression_and_the_stall(server):

@@ -11,12 +11,10 @@ import pytest
 from harness import encode_batches, folded, parse_folded, wait_for
 from node_clients import node_command
 from profiles import form, message, pprof
-from pyroscope import QUERIER, boxes
+from pyroscope import CPU, RANGE, call, flame
 from recordings import START_MS, batch, expected_folded, flatten, random_batches, sample, split
 from serving import serving
 
-CPU = "process_cpu:cpu:nanoseconds:cpu:nanoseconds"
-RANGE = {"start": START_MS - 10_000, "end": START_MS + 60_000}
 BATCHES = random_batches(4)
 
 
@@ -26,20 +24,6 @@ def filled(tmp_path_factory):
         for each in split(encode_batches(BATCHES)):
             running.post(each)
         yield running
-
-
-def call(server, method, status=200, **fields):
-    """Over Connect, as Grafana does."""
-    request, reply = QUERIER.calls[method]
-    body, headers = QUERIER.encode(request, {**RANGE, **fields}), {"Content-Type": "application/proto"}
-    response = server.request("POST", f"/querier.v1.QuerierService/{method}", body, headers)
-    assert response.status == status, response.body
-    return QUERIER.decode(reply, response.body) if status == 200 else json.loads(response.body)
-
-
-def flame(server, type=CPU, selector="{}", **fields):
-    reply = call(server, "SelectMergeStacktraces", profileTypeID=type, labelSelector=selector, **fields)
-    return boxes(reply["flamegraph"]) if reply["flamegraph"] else {}
 
 
 def ingest(server, body, headers=None, status=200, **parameters):

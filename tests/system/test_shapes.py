@@ -5,7 +5,7 @@ import collections
 import pytest
 
 from harness import encode_batches
-from recordings import flatten, random_batches, split
+from recordings import flatten, paths_of, random_batches, split
 from serving import serving
 
 BATCHES = random_batches(4)
@@ -46,13 +46,6 @@ SHAPES = [
      lambda of, names: "py1" in names and names[names.index("py1")::-1]),
     ({"direction": "callers", "function": "py1", "function_file": "/app/m0.py"}, lambda of, names: None),
 ]
-
-
-def paths_of(reply):
-    paths = []
-    for parent, frame in zip(reply["nodes"]["parent"], reply["nodes"]["frame"]):
-        paths.append((*paths[parent], reply["frames"]["name"][frame]) if parent >= 0 else ())
-    return paths
 
 
 def test_each_shape_gives_the_rewritten_stacks(source):

@@ -18,11 +18,6 @@ function nodeOf(kernlight: Kernlight) {
   };
 }
 
-async function signIn(screen: Screen, token: string): Promise<void> {
-  await screen.page.getByLabel("Token", { exact: true }).fill(token);
-  await screen.press("Sign in");
-}
-
 async function withTokens(): Promise<Kernlight> {
   const kernlight = await Kernlight.server();
   kernlight.createToken("admin", "default");
@@ -43,7 +38,7 @@ browserTest(
   async (screen, kernlight) => {
     const { page } = screen;
     const node = nodeOf(kernlight);
-    await signIn(screen, kernlight.createToken("admin", "default").token);
+    await screen.signIn(kernlight.createToken("admin", "default").token);
     await page.getByLabel("Processes").fill("{job=");
     await screen.press("Start capture");
     await screen.sees("[role=alert]", /No capture was started/);
@@ -140,7 +135,7 @@ browserTest(
       losses: [{ what: "samples lost", why: "full", count: 3 }],
     });
     const { token } = kernlight.createToken("read", "default");
-    await signIn(screen, token);
+    await screen.signIn(token);
     await screen.sees(".agents tbody", /^b troubled <img src=x onerror=alert\(1\)> 3 samples lost: full .* a ok /);
     await screen.page.getByText("1, 75.0% whole stacks").click();
     await screen.sees(".agents details", /api 7, java: 75.0% of 8$/);

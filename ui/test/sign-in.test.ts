@@ -3,7 +3,6 @@ import assert from "node:assert/strict";
 import { browserTest } from "./support/browser-test";
 import { Kernlight } from "./support/kernlight";
 import { PREFIX } from "./support/proxy";
-import type { Screen } from "./support/screen";
 
 /** Each project has one function, of its own name. */
 async function withProjects(...flags: string[]): Promise<Kernlight> {
@@ -15,23 +14,18 @@ async function withProjects(...flags: string[]): Promise<Kernlight> {
   return kernlight;
 }
 
-async function signIn(screen: Screen, token: string): Promise<void> {
-  await screen.page.getByLabel("Token", { exact: true }).fill(token);
-  await screen.press("Sign in");
-}
-
 browserTest(
   "a token signs in to its own project, until it is signed out or revoked",
   { start: withProjects, expected: /status of 40[13]/ },
   async (screen, kernlight) => {
-    await signIn(screen, "klt_wrong");
+    await screen.signIn("klt_wrong");
     await screen.sees("[role=alert]", /not known to this server/);
-    await signIn(screen, "токен");
+    await screen.signIn("токен");
     await screen.sees("[role=alert]", /not a token/);
-    await signIn(screen, kernlight.createToken("write", "vision").token);
+    await screen.signIn(kernlight.createToken("write", "vision").token);
     await screen.sees("[role=alert]", /scope is write/);
 
-    await signIn(screen, kernlight.createToken("read", "vision").token);
+    await screen.signIn(kernlight.createToken("read", "vision").token);
     await screen.listsFunctions(["vision_step"]);
     const kept = () => [document.cookie, localStorage.length, sessionStorage.length, location.search + location.hash];
     assert.deepEqual(await screen.page.evaluate(kept), ["", 0, 0, ""]);
@@ -40,7 +34,7 @@ browserTest(
     await screen.press("Sign out");
 
     const { id, token } = kernlight.createToken("admin", "speech");
-    await signIn(screen, token);
+    await screen.signIn(token);
     await screen.listsFunctions(["speech_step"]);
     kernlight.revokeToken(id);
     await screen.sees(".sign-in", /Your session has ended/);
@@ -58,7 +52,7 @@ for (const strips of [true, false])
       expected: /status of 40[14]|MIME type/,
     },
     async (screen, kernlight) => {
-      await signIn(screen, kernlight.createToken("read", "speech").token);
+      await screen.signIn(kernlight.createToken("read", "speech").token);
       await screen.listsFunctions(["speech_step"]);
       await screen.sees(".found", /^100(\.0)?% matched/);
       const cookies = await screen.page.context().cookies();

@@ -102,6 +102,11 @@ export class Screen {
     await this.page.getByRole("button", { name: button, exact: true }).click();
   }
 
+  async signIn(token: string): Promise<void> {
+    await this.page.getByLabel("Token", { exact: true }).fill(token);
+    await this.press("Sign in");
+  }
+
   async search(text: string): Promise<void> {
     await this.page.getByLabel("Search functions").fill(text);
   }
