@@ -68,8 +68,8 @@ class Mirror:
 
 
 @contextlib.contextmanager
-def mirroring(folder, *flags):
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+def mirroring(folder, *flags, env=None):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "env": env}
     with open(folder / "log", "w") as log, subprocess.Popen([MIRROR, *flags], stderr=log, **pipes) as process:
         try:
             yield Mirror(process, folder / "log")

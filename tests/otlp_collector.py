@@ -141,8 +141,8 @@ class Exporter:
 
 
 @contextlib.contextmanager
-def exporting(folder, *flags):
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+def exporting(folder, *flags, env=None):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "env": env}
     with open(folder / "log", "w") as log, subprocess.Popen([EXPORTER, *flags], stderr=log, **pipes) as process:
         try:
             yield Exporter(process, folder)

@@ -106,7 +106,7 @@ static bool wait_for(struct exporter *exporter, const bool *flag, int64_t durati
 {
 	int64_t end_ns = clock_monotonic_ns() + duration_ns;
 	struct timespec end = { end_ns / SECOND_NS, end_ns % SECOND_NS };
-	while (!*flag && !pthread_cond_timedwait(&exporter->changed, &exporter->lock, &end))
+	while (!*flag && !pthread_cond_clockwait(&exporter->changed, &exporter->lock, CLOCK_MONOTONIC, &end))
 		continue;
 	return *flag;
 }
@@ -337,12 +337,8 @@ static struct exporter *exporter_new(void)
 		.outlet = { .see_batch = see_batch, .write_metrics = write_metrics, .free = free_outlet },
 		.backoff = { FIRST_RETRY_NS, LONGEST_RETRY_NS },
 		.lock = PTHREAD_MUTEX_INITIALIZER,
+		.changed = PTHREAD_COND_INITIALIZER,
 	};
-	pthread_condattr_t attributes;
-	pthread_condattr_init(&attributes);
-	pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-	pthread_cond_init(&exporter->changed, &attributes);
-	pthread_condattr_destroy(&attributes);
 	return exporter;
 }
 
