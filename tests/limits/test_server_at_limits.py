@@ -154,7 +154,7 @@ def test_a_database_that_takes_all_memory_ends_only_its_reader(tmp_path):
               INSERT INTO NVTX_EVENTS SELECT 1, 2, 59, 1, NULL, 1 FROM n"""
     packed = subprocess.check_output(["zstd", "-c", write_database(tmp_path / "export", tables, fill)])
     with capped_server(tmp_path, memory_mb=1100, cpu_s=70) as server:
-        print(call(server, "POST", "files", packed, 413, name="export")["error"])
+        assert "limit of 1024 MiB" in call(server, "POST", "files", packed, 413, name="export")["error"]
         assert server.metrics()["process_resident_memory_bytes"] < 100e6
 
 

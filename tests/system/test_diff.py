@@ -119,6 +119,21 @@ def test_one_more_launch_of_a_long_kernel_is_noise_and_thousands_of_short_ones_a
     assert changed(diff(before, run("gone", long=10, short=100_000), *mode))["other"] < 0
 
 
+def test_functions_with_under_five_samples_do_not_raise_the_bar(tmp_path):
+    def is_found(others):
+        """Twelve samples against none have a p-value of 0.0005: enough among two tests, and not among 2,000."""
+        same = {f"f{number}": count for number, count in enumerate(others)}
+        made = [samples({**same, "f0": 1, **own}) for own in ({}, {"f0": 2, "new": 12})]
+        return "new" in changed(diff(*(write(tmp_path / str(at), *each) for at, each in enumerate(made)), "--absolute"))
+
+    assert is_found([2] * 1000) and not is_found([3] * 1000)
+
+
+def test_waits_are_taken_as_a_sample_for_each_millisecond(tmp_path):
+    path = write(tmp_path / "waits", sample("read", 123_000_001, type="off-cpu"), sample("poll", 2, type="off-cpu"))
+    assert diff(path, path)["after"].items() >= {"samples": 123, "samples_basis": "assumed"}.items()
+
+
 def test_false_alarms_are_rare_and_real_changes_are_found(tmp_path):
     """Without the correction for many tests, nearly every one of these pairs would raise an alarm."""
     rng = random.Random(8)

@@ -125,6 +125,18 @@ CASES = {
     ),
     "queued work": ([work(500), idle(500, launch(20, None, "[queued]"))], [("queued", 50, 20)]),
     "unknown time": ([work(500), idle(500, [{"name": "[unknown]", "kind": "note"}])], [("unknown", 50, None)]),
+    "just under 5%": ([work(951), idle(49, SLEEPS)], []),
+    "just 5%": ([work(950), idle(50, SLEEPS)], [("data-loader", 5, 7)]),
+    "three causes just under 5%": (
+        [work(853), idle(49, SLEEPS), idle(49, launch(20, None, "[queued]")), idle(49, at("f", 3, "[unknown]"))], []),
+    "nine syncs": ([work(600), syncs(500, 9), SPREAD], [("host-spread", 40, 50)]),
+    "ten syncs": ([work(600), syncs(500, 10), SPREAD], [("sync-in-loop", 40, 40)]),
+    "copies of just under 64 KiB": ([work(800), work(200, kernel=PAGEABLE, size=100 * 65535)], []),
+    "copies of 64 KiB": ([work(800), work(200, kernel=PAGEABLE, size=100 * 65536)], [("pageable-copies", 20, 20)]),
+    "kernels of 50 µs": ([work(600, calls=12_000), SPREAD], [("host-spread", 40, 50)]),
+    "kernels of just under 50 µs": ([work(600, calls=12_001), SPREAD], [("launch-bound", 40, 50)]),
+    "200 µs for each launch": ([work(80, calls=2000), work(520, 1, "long"), SPREAD], [("launch-bound", 40, 50)]),
+    "more for each launch": ([work(80, calls=1999), work(520, 1, "long"), SPREAD], [("host-spread", 40, 50)]),
     "small causes add up": (
         [work(920), idle(40, SLEEPS), idle(40, at("step", 21, "[cgroup throttled]", "[host blocked]"))],
         [("host-spread", 8, 7)],
@@ -271,6 +283,25 @@ def test_a_hung_job_that_was_killed_is_found_when_it_is_asked_for(why):
     assert not why(batches)["hangs"]
     assert why(batches, "--where", '{job="j"}')["hangs_at_ms"] == START_MS + 7999
     assert why(batches, "--to", START_MS // 1000 + 6)["hangs"]
+
+
+@pytest.mark.parametrize("later_s, is_found", [(28, True), (32, False)])
+def test_a_stall_is_a_hang_for_30_seconds_of_other_work(why, later_s, is_found):
+    later = sample(launch(20, "gemm"), MS, START_MS + 8000 + 1000 * later_s, "gpu", job="next")
+    assert bool(why(stalled({"0": IN_SYNC, "1": ASLEEP}) + recording([later]))["hangs"]) == is_found
+
+
+def test_past_50_findings_hangs_and_groups_and_three_places_the_rest_are_left_out(why):
+    def stuck(line, **labels):
+        return [sample(at("step", line, "[still in sync]"), MS, type="stalled", **labels)]
+
+    findings = [idle(100 + line, at("load_batch", line, "[host busy]"), job=f"j{job}")
+                for job in range(70) for line in range(5)]
+    hangs = [stuck(line, job=f"j{job}", rank=str(line)) for job in range(60) for line in range(55)]
+    reply = why(recording(*findings, *hangs))
+    assert (len(reply["findings"]), len(reply["hangs"]), reply["more"]) == (50, 50, 20 + 10)
+    assert {(len(hang["groups"]), hang["more"]) for hang in reply["hangs"]} == {(50, 5)}
+    assert [place["frame"]["line"] for place in reply["findings"][0]["places"]] == [4, 3, 2]
 
 
 def test_what_is_no_hang(why):

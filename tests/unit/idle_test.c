@@ -299,6 +299,17 @@ static void a_recording_holds_an_open_gap_until_work_ends_it(void **state)
 	assert_int_equal(total(&rig, TYPE_GPU_BUSY, NULL, NULL), 61 * SECOND_NS);
 }
 
+static void what_is_over_two_minutes_old_of_a_gap_goes_to_the_last_launcher(void **state)
+{
+	RIG rig = rig_new(IDLE_WINDOW_WORK);
+	add_work(&rig, MAIN, "step", 0, 0, SECOND_NS);
+	settle(&rig, 1201 * SECOND_NS);
+	add_work(&rig, OTHER, "serve", 1201 * SECOND_NS, 1201 * SECOND_NS, 1202 * SECOND_NS);
+	settle(&rig, 2000 * SECOND_NS);
+	assert_int_equal(total(&rig, TYPE_GPU_IDLE, "step", NULL), 1080 * SECOND_NS);
+	assert_int_equal(total(&rig, TYPE_GPU_IDLE, "serve", NULL), 120 * SECOND_NS);
+}
+
 static void late_work_is_counted_and_no_time_is_charged_twice(void **state)
 {
 	RIG rig = rig_new(IDLE_WINDOW_CONTEXTS);
@@ -406,6 +417,7 @@ int main(void)
 		cmocka_unit_test(cpu_samples_share_what_no_interval_explains),
 		cmocka_unit_test(a_wait_that_is_reported_again_counts_once),
 		cmocka_unit_test(a_recording_holds_an_open_gap_until_work_ends_it),
+		cmocka_unit_test(what_is_over_two_minutes_old_of_a_gap_goes_to_the_last_launcher),
 		cmocka_unit_test(late_work_is_counted_and_no_time_is_charged_twice),
 		cmocka_unit_test(an_open_gap_goes_to_the_last_launcher_while_it_lives),
 		cmocka_unit_test(what_does_not_fit_or_makes_no_sense_is_counted),
