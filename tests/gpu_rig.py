@@ -192,7 +192,8 @@ def check_ranges(standin):
     recording = standin.record_command(standin.ranges)
     ranges = {}
     for frames, value in recording.stacks:
-        root = next(at for at, name in enumerate(frames) if name == "_start" or "clone" in name)
+        # A thread's first frame has a name only where libc's debug package is installed.
+        root = next(at for at, name in enumerate(frames) if re.search(r"^_start$|clone|^libc\.so", name))
         ranges.setdefault(frames[-1], []).append((frames[1:root], value))
     assert ranges == {
         "nested": [(["before cuInit", "narrow", "wide λ→😀", "event"], 1000)],
