@@ -89,12 +89,15 @@ struct error *recording_write(void *context, struct batch *batch)
 	int fd = recording->spill_path ? recording->spill_fd : recording->fd;
 	const char *path = recording->spill_path ?: recording->path;
 	/* A pipe or a device cannot be truncated, and need not be. */
-	if (!recording->has_begun && ftruncate(fd, 0) && errno != EINVAL)
+	bool is_first = !recording->has_begun;
+	if (is_first && ftruncate(fd, 0) && errno != EINVAL)
 		return unwritable(path);
 	recording->has_begun = true;
 	CLEANUP(buffer_release) struct buffer bytes = { 0 };
 	TRY(batch_encode(batch, &bytes));
 	struct error *error = file_write_all(fd, bytes.bytes, bytes.size, path);
+	if (error && is_first)
+		return error_remedy(error, "make room, or choose another place with -o");
 	if (error)
 		return error_remedy(error,
 				    "what was written before still opens; make room, or choose another place with -o");

@@ -151,6 +151,7 @@ def test_an_unwritable_output_is_found_before_the_command_runs(tmp_path):
 def test_a_full_disk_is_reported_and_spares_the_command(tmp_path):
     result = kernlight("record", "-o", "/dev/full", "--", "sh", "-c", "sleep 1.5; echo finished", status=1)
     assert "No space left" in result.stderr and result.stdout == "finished\n"
+    assert "still opens" not in result.stderr
 
 
 def test_a_missing_process(tmp_path):
