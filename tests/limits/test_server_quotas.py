@@ -13,6 +13,7 @@ from agent_rig import small_disks
 from caps import capped_server
 from capture_rig import Participant, begin, call, process, work
 from harness import encode_batches, wait_for
+from leaping import LeapingClock
 from raw_clients import HTTP2_START, MIB, all_on, dialling, frame, http2_head, quota, reply_on
 from recordings import HEADER, batch, sample
 from serving import bearer
@@ -135,15 +136,14 @@ def test_waiting_polls_have_48_mib_and_16384_connections_of_their_own(server, di
 
 
 def test_the_log_is_emptied_once_it_is_past_64_mib(tmp_path):
-    log = tmp_path / "data/kernlight.db-wal"
+    log, clock = tmp_path / "data/kernlight.db-wal", LeapingClock(tmp_path)
     large = (encode_batches([batch(*(sample(os.urandom(8000).hex()) for _ in range(1000)))]) for _ in range(20))
-    # Upkeep comes four times in a retention.
-    with capped_server(tmp_path, "--retention", "4s", memory_mb=200) as server:
+    with capped_server(tmp_path, memory_mb=200, env=clock.environment) as server:
         with contextlib.closing(sqlite3.connect(tmp_path / "data/kernlight.db")) as backup:
             backup.executescript("BEGIN; SELECT count(*) FROM batches")
             while log.stat().st_size <= 64 * MIB:
                 server.post(next(large))
-        wait_for(lambda: log.stat().st_size < 64 * MIB, "the log to be emptied")
+        wait_for(lambda: log.stat().st_size < MIB or clock.leap(10), "the log to be emptied")
 
 
 @pytest.mark.skipif(os.geteuid(), reason="needs root, to mount a disk in a namespace of its own")
