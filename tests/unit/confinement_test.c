@@ -48,8 +48,9 @@ static void a_confined_reader_uses_its_files_and_reaches_nothing_else(void **sta
 	int ends[2], status;
 	assert_int_equal(pipe2(ends, O_CLOEXEC), 0);
 	pid_t child = fork();
+	/* Before _exit(), AddressSanitizer would make a call that is forbidden by then. */
 	if (!child)
-		_exit(try_calls(ends[1]));
+		syscall(SYS_exit_group, try_calls(ends[1]));
 	assert_int_equal(waitpid(child, &status, 0), child);
 	close(ends[0]);
 	close(ends[1]);
