@@ -121,7 +121,7 @@ def test_data_outstays_its_retention_by_a_day_or_a_quarter_and_a_name_by_one_mor
         assert stored_names(server) == {"later"}
 
 
-def test_an_hour_is_summed_two_minutes_after_its_end(tmp_path, clock):
+def test_an_hour_is_summed_two_minutes_after_its_end_and_a_day_four(tmp_path, clock):
     def roll_ups():
         return server.metrics()["kernlight_store_roll_ups_total"]
 
@@ -135,6 +135,12 @@ def test_an_hour_is_summed_two_minutes_after_its_end(tmp_path, clock):
         assert roll_ups() == 1
         clock.leap(MINUTE)
         wait_for(lambda: roll_ups() == 2, "this hour")
+        post(server, clock, "next", times=2)
+        clock.leap(hour_s + DAY + 210 - now_s(clock))
+        wait_for(lambda: roll_ups() >= 3, "the next hour")
+        post(server, clock, "tomorrow")
+        assert roll_ups() == 3
+        await_upkeep(clock, lambda: roll_ups() == 4, "the day")
 
 
 def test_a_project_sends_500000_label_sets_in_each_clock_hour(tmp_path, clock):
