@@ -43,7 +43,7 @@ def crowd(recording):
 def rows_and_rest(route, reply):
     if route == "flamegraph":
         return len(reply["nodes"]["total"]), reply["hidden_nodes"]
-    listed = reply["labels"][1] if route == "labels" else reply
+    listed = reply["labels"][0] if route == "labels" else reply
     return len(listed[{"labels": "values", "lines": "lines"}.get(route, "functions")]), listed["more"]
 
 
