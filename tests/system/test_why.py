@@ -304,6 +304,12 @@ def test_past_50_findings_hangs_and_groups_and_three_places_the_rest_are_left_ou
     assert [place["frame"]["line"] for place in reply["findings"][0]["places"]] == [4, 3, 2]
 
 
+@pytest.mark.parametrize("ms, lines", [(51, [7, 8]), (49, [7])])
+def test_a_place_under_a_tenth_of_the_largest_is_left_out(why, ms, lines):
+    (finding,) = why(recording(work(400), idle(500, SLEEPS), idle(ms, at("load_batch", 8, "[host busy]"))))["findings"]
+    assert [place["frame"]["line"] for place in finding["places"]] == lines
+
+
 def test_what_is_no_hang(why):
     assert not why(stalled({"0": ASLEEP, "1": ASLEEP}))["hangs"], "a server without requests"
     assert not why(stalled({"0": BARRIER, "1": ASLEEP}, end=9))["hangs"], "a job that saved, and then ended"
