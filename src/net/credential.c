@@ -41,7 +41,9 @@ static struct error *read_token(const char *path, const struct buffer *bytes, ch
 	for (char *rest = text, *line; (line = text_next_line(&rest, &number));) {
 		if (token || !is_token(line))
 			return error_new(ERROR_USAGE,
-					 "%s holds something besides a token: leave only the token, on one line", path);
+					 "%s holds something besides a token: leave only the token, on one line of at "
+					 "most 8 KiB",
+					 path);
 		token = line;
 	}
 	if (!token)
