@@ -9,6 +9,8 @@
 #define SCAN_BYTES 4096
 #define STREAM_ALIGNMENT 16
 #define FUNCTION_ENTRY_OFFSET (-1)
+/* A longer chain of inlinings is taken for a loop. */
+#define MAX_INLINING_DEPTH 1024
 
 enum {
 	CODE_START = 40,
@@ -150,7 +152,9 @@ size_t v8_code_places(struct v8_heap *heap, const struct v8_code *code, struct v
 	    !(v8_read_bytes(heap, v8_element(heap, &code->data, inlinings_at), &inlinings) &&
 	      v8_load(heap, v8_element(heap, &code->data, constants[V8_DEOPT_LITERALS]), &literals)))
 		return 0;
-	for (size_t count = 0; count < V8_MAX_INLINED; count++) {
+	/* Past the limit, each caller takes the last place in turn, which leaves the outermost there. */
+	for (size_t depth = 0; depth < MAX_INLINING_DEPTH; depth++) {
+		size_t count = MIN(depth, V8_MAX_INLINED - 1);
 		places[count] = (struct v8_place){ shared, script_offset(position) };
 		if (inlining_of(position) < 0)
 			return count + 1;

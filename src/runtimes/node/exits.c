@@ -1,5 +1,7 @@
 #include "runtimes/node/exits.h"
 
+#include <string.h>
+
 #include "base/memory.h"
 #include "unwind/cursor.h"
 #include "unwind/machine.h"
@@ -165,8 +167,9 @@ static size_t read_frames(const struct buffer *translations, uint32_t start,
 			break;
 		if (operation.code != FRAME_WITH_RETURN && operation.code != FRAME_WITHOUT_RETURN)
 			continue;
+		/* They come from the outermost, which stays. */
 		if (count == V8_MAX_INLINED)
-			return 0;
+			memmove(&frames[1], &frames[2], (--count - 1) * sizeof(*frames));
 		frames[count++] = (struct v8_exit_frame){ signed_operand(operation.operands[1]),
 							  signed_operand(operation.operands[0]) };
 	}
