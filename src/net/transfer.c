@@ -229,7 +229,9 @@ static struct curl_slist *headers_for(const struct transfer *transfer, const str
 static void describe(struct transfer *transfer, const struct transfer_request *request)
 {
 	CURL *handle = transfer->handle;
-	CLEANUP(freep) char *url = text_format("%s/%s", transfer->address.url, request->path + (*request->path == '/'));
+	CLEANUP(freep)
+	char *url = text_format("%s%s%s", transfer->address.url, !*request->path || *request->path == '/' ? "" : "/",
+				request->path);
 	curl_easy_setopt(handle, CURLOPT_URL, url);
 	curl_easy_setopt(handle, CURLOPT_HTTPGET, 1L);
 	if (request->body) {
