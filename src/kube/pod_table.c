@@ -62,20 +62,23 @@ static uint64_t id_at(const json_t *status, const char *path)
 	return *id ? key_of(id) : 0;
 }
 
-static void add_containers(struct pod *pod, const json_t *specs, const json_t *statuses)
+/* Returns how many there was no room for. */
+static size_t add_containers(struct pod *pod, const json_t *specs, const json_t *statuses)
 {
+	size_t wanted = pod->containers.count + json_array_size(specs);
 	json_each(spec, specs) {
 		const char *name = kube_text(spec, "name");
 		const json_t *status = kube_find(statuses, "name", name);
 		if (pod->containers.count == MAX_CONTAINERS)
-			return;
+			break;
 		vec_push(&pod->containers, (struct container){ text_format("%.*s", CONTAINER_NAME_BYTES, name),
 							       { id_at(status, "containerID"),
 								 id_at(status, "lastState.terminated.containerID") } });
 	}
+	return wanted - pod->containers.count;
 }
 
-static struct pod *pod_from(const struct pod_table *table, const json_t *object)
+static struct pod *pod_from(struct pod_table *table, const json_t *object)
 {
 	static const char *const kinds[][2] = { { "spec.containers", "status.containerStatuses" },
 						{ "spec.initContainers", "status.initContainerStatuses" },
@@ -90,7 +93,8 @@ static struct pod *pod_from(const struct pod_table *table, const json_t *object)
 	for (size_t i = 0; i < MIN(table->chosen_count, POD_MAX_CHOSEN_LABELS); i++)
 		add_label(pod, table->chosen[i].name, kube_label(object, table->chosen[i].key));
 	for (size_t i = 0; i < COUNT_OF(kinds); i++)
-		add_containers(pod, kube_field(object, kinds[i][0]), kube_field(object, kinds[i][1]));
+		table->refused_containers +=
+			add_containers(pod, kube_field(object, kinds[i][0]), kube_field(object, kinds[i][1]));
 	return pod;
 }
 

@@ -20,7 +20,8 @@ struct pod_table {
 	size_t chosen_count;
 	struct map pods;
 	uint64_t generation;
-	uint64_t refused; /* pods, when it was full */
+	uint64_t refused;	     /* pods, when it was full */
+	uint64_t refused_containers; /* each time that their pod was put */
 };
 
 void pod_table_release(struct pod_table *table);

@@ -216,6 +216,7 @@ void pod_watch_write_metrics(struct pod_watch *watch, struct buffer *out)
 		return;
 	pthread_mutex_lock(&watch->lock);
 	double pods = watch->table.pods.count, refused = watch->table.refused, unnamed = watch->unnamed;
+	double refused_containers = watch->table.refused_containers;
 	pthread_mutex_unlock(&watch->lock);
 	prometheus_plain(out, "kernlight_agent_pod_watch_up", "1 while the node's pods are being watched.",
 			 watch->is_connected);
@@ -225,6 +226,8 @@ void pod_watch_write_metrics(struct pod_watch *watch, struct buffer *out)
 	prometheus_plain(out, "kernlight_agent_pods", "Pods that are known, with those that have just gone.", pods);
 	prometheus_plain(out, "kernlight_agent_pods_refused_total", "Pods left out at the limit on their number.",
 			 refused);
+	prometheus_plain(out, "kernlight_agent_pod_containers_refused_total",
+			 "Containers left out at the limit for a pod, each time that it was read.", refused_containers);
 	prometheus_plain(out, "kernlight_agent_pod_misses_total",
 			 "Times that a process was in a pod that is not known, and got no labels of it.", unnamed);
 }
