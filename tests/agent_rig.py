@@ -15,7 +15,7 @@ import threading
 import time
 from pathlib import Path
 
-from harness import KERNLIGHT, encode_batches, wait_for
+from harness import KERNLIGHT, encode_batches, folded, total, wait_for
 
 BATCHES = "/api/v1/batches"
 Exchange = collections.namedtuple("Exchange", "path headers body status time")
@@ -50,6 +50,20 @@ class Agent:
 
     def metric(self, name):
         return float(re.search(rf"^kernlight_agent_{re.escape(name)} (.*)", self.page("/metrics")[1], re.M)[1])
+
+    def await_batches(self, count=5):
+        """Before a check that something has not happened: the agent has had this many rounds to do it."""
+        first = self.metric("batches_collected_total")
+        wait_for(lambda: self.metric("batches_collected_total") > first + count, "more batches")
+
+    def held(self, folder):
+        """The sizes of the files in a folder that it has open."""
+        sizes = []
+        for link in Path(f"/proc/{self.process.pid}/fd").iterdir():
+            with contextlib.suppress(OSError):
+                if link.readlink().parent == folder:
+                    sizes.append(link.stat().st_size)
+        return sizes
 
     def kill(self):
         self.process.kill()
@@ -101,6 +115,11 @@ def fill_spool(folder, batches):
     folder.mkdir(exist_ok=True)
     for number, batch in enumerate(batches, 1):
         (folder / f"spool-{number:016x}.klight").write_bytes(batch)
+
+
+def time_in(server, *frames):
+    """Of the CPU stacks that hold these frames. A server with no batch has none."""
+    return total(folded("--server", server.url), *frames) if server.get("status")["batches"] else 0
 
 
 def listed(server, state=None):

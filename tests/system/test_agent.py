@@ -9,7 +9,7 @@ import subprocess
 
 import pytest
 
-from agent_rig import unused_address
+from agent_rig import time_in, unused_address
 from cpu_harness import SHAPES, new_cgroup, read_until, running
 from harness import KERNLIGHT, folded, kernlight, total, wait_for
 from serving import make_certificate, serving
@@ -34,10 +34,6 @@ def agent(address, *arguments):
 
 def label_values(server):
     return {label["name"]: [entry["value"] for entry in label["values"]] for label in server.get("labels")["labels"]}
-
-
-def time_in(server, *names):
-    return total(folded("--server", server.address), *names) if server.get("status")["batches"] else 0
 
 
 @bpf

@@ -48,7 +48,7 @@ def test_the_realigned_frame_does_need_an_expression():
 
 @pytest.mark.clocked
 @both_ways
-def test_512_frames_are_whole(tmp_path, way):
+def test_700_frames_are_whole(tmp_path, way):
     stacks = record(tmp_path, SHAPES, "deep", SECONDS, 700, way=way)
     assert_chain(stacks, MAIN + ["deep"] + ["recurse"] * 700 + ["leaf"], SECONDS)
 
@@ -60,7 +60,7 @@ def test_a_deeper_stack_keeps_its_leaf_end_and_is_counted(tmp_path, way):
     stacks = folded(tmp_path / "out.klight")
     assert weight(having(stacks, "leaf")) > 0.7e9 * SECONDS
     for frames, _ in having(stacks, "leaf"):
-        assert frames[1] == "[cut: too deep]" and frames.count("recurse") > 512
+        assert frames[1] == "[cut: too deep]" and 700 < frames.count("recurse") < 768
     count = weight(having(stacks, "[cut: too deep]")) // PERIOD_NS
     said = int(re.search(r"(\d+) CPU stacks cut: they were deeper", result.stderr)[1])
     assert said == count if way is with_bpf else 10 < said <= count + 1

@@ -5,8 +5,8 @@ import os
 import pytest
 
 from agent_rig import (Relay, fill_disk, fill_spool, made_up_batch, refusal, running_agent, small_disks,
-                       spool_files, unused_address)
-from harness import BUILD, folded, total, wait_for
+                       spool_files, time_in, unused_address)
+from harness import BUILD, wait_for
 
 pytestmark = pytest.mark.bpf
 PAGE = {"Content-Type": "text/html"}, b"<h1>No</h1>"
@@ -16,10 +16,6 @@ PAGE = {"Content-Type": "text/html"}, b"<h1>No</h1>"
 def relay(server):
     with Relay(server.address) as relay:
         yield relay
-
-
-def stored(server, *names):
-    return total(folded("--server", server.address), *names) if server.get("status")["batches"] else 0
 
 
 def drops(agent):
@@ -68,7 +64,7 @@ def test_only_refused_and_damaged_batches_are_dropped_and_each_is_told_once(serv
         agent.line("is accepting batches")
         assert drops(agent) == {"damaged": 3, "refused": 1}
     assert [exchange.status for exchange in relay.batches() if exchange.status != 200] == [413]
-    assert (told(server), stored(server, "whole"), stored(server, "refused")) == (4, 5, 0)
+    assert (told(server), time_in(server, "whole"), time_in(server, "refused")) == (4, 5, 0)
     assert [path.name for path in spool.iterdir()] == ["spool.drops"]
 
 
@@ -79,9 +75,9 @@ def test_batches_that_the_server_cannot_take_yet_wait_and_let_others_pass(server
     relay.intercept = lambda path, body: body == large and (413, *PAGE)
     with running_agent("--server", relay.address, "--data-dir", spool) as agent:
         assert "stay spooled" in agent.line("too new") and "raise the proxy's limit" in agent.line("answered 413")
-        wait_for(lambda: stored(server, "usual") == 5, "the batch behind them")
+        wait_for(lambda: time_in(server, "usual") == 5, "the batch behind them")
         relay.intercept = lambda *_: None
-        wait_for(lambda: stored(server, "large") == 3, "the large batch, once the proxy lets it by")
+        wait_for(lambda: time_in(server, "large") == 3, "the large batch, once the proxy lets it by")
         assert not drops(agent)
     assert [path.read_bytes() for path in spool_files(spool)] == [newer]
 
@@ -102,7 +98,7 @@ def test_a_full_spool_drops_its_oldest_and_the_count_outlasts_a_kill(server, tmp
         dropped += len(files) - int(agent.line("from before").split()[1])
         wait_for(lambda: not any(path.exists() for path in files), "the spool to be sent")
         assert drops(agent) == {"no_room": dropped} and dropped > 4
-    assert told(server) == dropped and stored(server, "old") == sum(1 << number for number in range(dropped, 20))
+    assert told(server) == dropped and time_in(server, "old") == sum(1 << number for number in range(dropped, 20))
 
 
 def test_with_a_full_disk_batches_go_by_memory_until_there_is_room(server, tmp_path):

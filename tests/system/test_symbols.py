@@ -16,9 +16,9 @@ from pathlib import Path
 
 import pytest
 
-from agent_rig import unused_address
+from agent_rig import time_in, unused_address
 from cpu_harness import read_until, running
-from harness import encode_batches, folded, kernlight, tidy_agent, total, wait_for
+from harness import encode_batches, folded, kernlight, tidy_agent, wait_for
 from serving import create_token, serving
 from symbol_rig import (
     SOURCES, Upload, addr2line_frames, build_id, compile_program, functions, line_of, nameless, nameless_pprof,
@@ -410,10 +410,6 @@ def agent(url, pid, *flags):
         yield process
         process.terminate()
         assert process.wait(timeout=60) == 0
-
-
-def time_in(server, *frames):
-    return total(folded("--server", server.url), *frames) if server.get("status")["batches"] else 0
 
 
 @bpf
