@@ -4,11 +4,9 @@ import contextlib
 import os
 import random
 import secrets
-import struct
 import subprocess
 import sys
 import threading
-from pathlib import Path
 
 import pytest
 
@@ -17,12 +15,10 @@ from caps import capped, capped_server
 from cpu_harness import running
 from harness import KERNLIGHT, folded, kernlight, total, wait_for
 from serving import Server, serving
+from symbol_files import CODE, FAR, IDENTITY, names_at, write_symbols
 from symbol_rig import Upload, build_id, compile_program, nameless, post_stacks, resolved, stored, upload
 
 MIB = 1 << 20
-IDENTITY = "ab" * 20
-CODE, FAR = 0x1000, (4 << 30) + 0x1000
-BODY = 64 + 3 * 56
 LIBRARIES = """
 import ctypes, glob, sys, time
 libraries = [ctypes.CDLL(path) for path in glob.glob(sys.argv[1] + "/*.so")]
@@ -31,31 +27,6 @@ while True:
     for library in libraries: library.spin()
     time.sleep(1)
 """
-
-
-def write_symbols(path, symbols, names):
-    """A debug file with nothing but a symbol table. A symbol is the offset of its name, and its address."""
-    note = struct.pack("<3I4s", 4, 20, 3, b"GNU") + bytes.fromhex(IDENTITY)
-    entry = struct.Struct("<IBBHQQ")
-    table = bytes(24) + b"".join(entry.pack(name, 0x12, 0, 1, address, 2) for name, address in symbols)
-    headings = b"\0.text\0.note.gnu.build-id\0.symtab\0.strtab\0.shstrtab\0"
-    body, sections = b"", [bytes(64), struct.pack("<II4QII2Q", 1, 8, 6, CODE, 0, 5 << 30, 0, 0, 1, 0)]
-    for name, kind, data, link, size in [(b".note", 7, note, 0, 0), (b".symtab", 2, table, 4, 24),
-                                         (b".strtab", 3, names, 0, 0), (b".shstrtab", 3, headings, 0, 0)]:
-        sections.append(struct.pack("<II4QII2Q", headings.index(name), kind, 0, 0, BODY + len(body), len(data), link,
-                                    int(kind == 2), 4, size))
-        body += data + bytes(-len(data) % 8)
-    header = struct.pack("<4s3B9xHHI3Q", b"\x7fELF", 2, 1, 1, 3, 62, 1, 0, 64, BODY + len(body))
-    header += struct.pack("<I6H", 0, 64, 56, 3, 64, 6, 5)
-    segments = b"".join(struct.pack("<II6Q", 1, 5, at, at, at, 0, 1 << 30, 4096) for at in (CODE, FAR))
-    segments += struct.pack("<II6Q", 4, 4, BODY, 0, 0, len(note), len(note), 4)
-    path.write_bytes(header + segments + body + b"".join(sections))
-    return path
-
-
-def names_at(server, *addresses):
-    post_stacks(server, [[nameless(IDENTITY, address + 1) for address in addresses]])
-    return [name for name, _, _ in resolved(server)[1]]
 
 
 def test_symbols_past_four_million_and_addresses_past_4_gib_keep_their_frames_unnamed(tmp_path):
@@ -170,16 +141,6 @@ def sampling(folder, address, *flags, **options):
             yield agent
 
 
-def held(agent, folder):
-    """The sizes of the files in a folder that the agent has open."""
-    sizes = []
-    for link in Path(f"/proc/{agent.process.pid}/fd").iterdir():
-        with contextlib.suppress(OSError):
-            if Path(os.readlink(link)).parent == folder:
-                sizes.append(link.stat().st_size)
-    return sizes
-
-
 @pytest.mark.bpf
 @pytest.mark.parametrize("hangs", [False, True], ids=["32 copies", "128 files waiting"])
 def test_files_that_an_agent_has_no_room_for_are_put_off_and_sent_later(tmp_path, hangs):
@@ -197,8 +158,8 @@ def test_files_that_an_agent_has_no_room_for_are_put_off_and_sent_later(tmp_path
         with sampling(tmp_path, relay.address, *flags) as agent:
             wait_for(lambda: agent.metric('symbol_files_total{result="put_off"}'), "a file to be put off")
             # The collector has each open once too.
-            assert len(held(agent, tmp_path)) <= len(libraries) + 129 * hangs
-            assert len(held(agent, copies)) == (0 if hangs else 32)
+            assert len(agent.held(tmp_path)) <= len(libraries) + 129 * hangs
+            assert len(agent.held(copies)) == (0 if hangs else 32)
             is_back.set()
             wanted = set(map(build_id, libraries))
             wait_for(lambda: wanted <= set(stored(server)), "every file", timeout=120)
@@ -218,7 +179,7 @@ def test_an_agents_copies_end_at_their_size_and_the_rest_is_a_loss(tmp_path, dis
         with Relay(server.address) as relay, sampling(tmp_path, relay.address, *flags, prefix=entering) as agent:
             relay.intercept = lambda path, _: "/symbols/" in path and (503, {}, b"")
             assert "MiB that it may take" in agent.line(f"cannot upload the symbols of {tmp_path}")
-            assert len([size for size in held(agent, copies) if size >= file_mib * MIB]) == 2
+            assert len([size for size in agent.held(copies) if size >= file_mib * MIB]) == 2
             wait_for(lambda: server.get("status")["batches"], "a batch")
             wait_for(lambda: "symbols not uploaded" in kernlight("query", "--server", server.address).stderr,
                      "the loss", timeout=20)

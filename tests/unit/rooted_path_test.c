@@ -59,8 +59,25 @@ static void the_walk_finds_what_the_kernel_does(void **state)
 	assert_false(unlinkat(root, "etc/passwd", 0) || unlinkat(root, "etc", AT_REMOVEDIR) || rmdir(folder));
 }
 
+static void the_walk_ends_at_a_depth_of_128(void **state)
+{
+	char folder[] = "/tmp/kernlight-root-XXXXXX", path[2 * 129 + 1] = "";
+	CLEANUP(closep) int root = open(mkdtemp(folder), O_PATH);
+	for (size_t depth = 1; depth <= 129; depth++) {
+		memcpy(path + 2 * (depth - 1), "d/", 2);
+		assert_false(mkdirat(root, path, 0700));
+		assert_int_equal(inode_of(rooted_path_walk(root, path)) != 0, depth <= 128);
+	}
+	for (size_t depth = 129; depth; path[2 * --depth] = 0)
+		assert_false(unlinkat(root, path, AT_REMOVEDIR));
+	assert_false(rmdir(folder));
+}
+
 int main(void)
 {
-	const struct CMUnitTest tests[] = { cmocka_unit_test(the_walk_finds_what_the_kernel_does) };
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(the_walk_finds_what_the_kernel_does),
+		cmocka_unit_test(the_walk_ends_at_a_depth_of_128),
+	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

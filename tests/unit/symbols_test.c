@@ -50,7 +50,7 @@ static void long_deep_and_exploding_names_are_survived(void **state)
 	assert_int_equal(strlen(name), STRING_MAX_BYTES);
 }
 
-static void names_that_would_hang_or_overflow_the_stack_stay_mangled(void **state)
+static void names_that_are_too_long_or_would_hang_or_overflow_the_stack_stay_mangled(void **state)
 {
 	CLEANUP(buffer_release) struct buffer pack = { 0 };
 	CLEANUP(buffer_release) struct buffer pairs = { 0 };
@@ -69,8 +69,10 @@ static void names_that_would_hang_or_overflow_the_stack_stay_mangled(void **stat
 	}
 	buffer_string(&pairs, "Evv");
 
+	CLEANUP(freep) char *too_long = text_format("_Z8200n%08199dv", 0);
+
 	/* The last binds 62^10 lifetimes, in a part that is not printed. */
-	const char *cases[] = { buffer_text(&pack), buffer_text(&pairs), "_RNvMINvC1a1bFGzzzzzzzzzz_EuEu1c" };
+	const char *cases[] = { buffer_text(&pack), buffer_text(&pairs), too_long, "_RNvMINvC1a1bFGzzzzzzzzzz_EuEu1c" };
 	for (size_t i = 0; i < COUNT_OF(cases); i++) {
 		CLEANUP(freep) char *name = demangle(cases[i]);
 		assert_string_equal(name, cases[i]);
@@ -117,7 +119,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(names_are_demangled_and_bare),
 		cmocka_unit_test(long_deep_and_exploding_names_are_survived),
-		cmocka_unit_test(names_that_would_hang_or_overflow_the_stack_stay_mangled),
+		cmocka_unit_test(names_that_are_too_long_or_would_hang_or_overflow_the_stack_stay_mangled),
 		cmocka_unit_test(a_library_is_named_as_the_loader_names_it_and_read_once),
 		cmocka_unit_test(only_the_regular_file_that_was_mapped_is_opened),
 	};
