@@ -62,10 +62,12 @@ def test_the_pause_between_tries_doubles_up_to_30_s(tmp_path, reply):
     """With no bound, the last would be 17 minutes or more."""
     fill_spool(tmp_path / "spool", [batch := made_up_batch("waiting", 1)])
     with sending(tmp_path, lambda body: body == batch and reply) as (agent, clock, _):
-        for tries in range(1, 14):
-            wait_for(lambda: agent.metric("send_failures_total") >= tries, f"try {tries}")
+        tries = wait_for(lambda: agent.metric("send_failures_total"), "the first try")
+        for _ in range(13):
             clock.leap(30)
-        tries = wait_for(lambda: (count := agent.metric("send_failures_total")) >= 14 and count, "the last try")
+            tries = wait_for(lambda: (count := agent.metric("send_failures_total")) > tries and count, "another try")
+        agent.await_batches(1)
+        tries = agent.metric("send_failures_total")
         clock.leap(3)
         agent.await_batches()
         assert agent.metric("send_failures_total") == tries

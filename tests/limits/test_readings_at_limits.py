@@ -67,10 +67,12 @@ def test_nvml_that_is_silent_for_2_minutes_is_started_afresh_once_the_last_has_g
 def test_nvml_that_does_not_start_is_tried_ever_less_often_down_to_once_a_minute(tmp_path, clock):
     """With no bound, the last pause would be 7 minutes."""
     with reading(nvml_rig.Machine(tmp_path, 1, {"init": "!18"}), clock) as agent:
-        for tries in range(1, 13):
-            wait_for(lambda: lost(agent, "version mismatch") >= tries, f"try {tries}", timeout=30)
+        tries = wait_for(lambda: lost(agent, "version mismatch"), "the first try")
+        for _ in range(12):
             clock.leap(60)
-        tries = wait_for(lambda: (count := lost(agent, "version mismatch")) >= 13 and count, "the last try", timeout=30)
+            tries = wait_for(lambda: (count := lost(agent, "version mismatch")) > tries and count, "a try", timeout=30)
+        agent.await_batches()
+        tries = lost(agent, "version mismatch")
         clock.leap(30)
         agent.await_batches()
         assert lost(agent, "version mismatch") == tries

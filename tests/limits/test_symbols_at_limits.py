@@ -3,6 +3,7 @@
 import contextlib
 import os
 import random
+import re
 import secrets
 import subprocess
 import sys
@@ -71,12 +72,17 @@ def test_a_file_of_over_4_gib_is_refused_as_sent_and_as_expanded_and_goes_once_s
 
 
 @pytest.mark.bpf
-def test_uploads_and_the_indexer_take_a_quarter_of_the_free_disk(tmp_path):
+def test_uploads_downloads_and_the_indexer_take_a_quarter_of_the_free_disk(tmp_path):
     (data := tmp_path / "data").mkdir()
     with small_disks({data: "400m"}) as (entering, _), open(tmp_path / "log", "w") as log, capped(100, cpu_s=20):
-        with running(*entering, KERNLIGHT, "server", "--data-dir", data, "--listen", "127.0.0.1:0",
-                     stderr=log) as process:
+        with Relay() as debuginfod, running(*entering, KERNLIGHT, "server", "--data-dir", data, "--debuginfod-urls",
+                                            f"http://{debuginfod.address}", "--listen", "127.0.0.1:0",
+                                            stderr=log) as process:
+            debuginfod.intercept = lambda path, _: (200, {}, bytes(110 * MIB)) if "/03/" in path else (404, {}, b"")
             server = Server(process, tmp_path / "log")
+            Upload(server, "03", "none").offer()
+            limit = wait_for(lambda: re.search(r"build id 03 .* limit of (\d+) bytes", server.log()), "the download")
+            assert 90 * MIB < int(limit[1]) <= 100 * MIB
             assert "quarter of the free disk" in Upload(server, IDENTITY).send(zeros(110))["problem"]
             first, second = Upload(server, "01"), Upload(server, "02")
             assert first.offer()["state"] == second.offer()["state"] == "wanted"

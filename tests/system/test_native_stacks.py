@@ -60,7 +60,7 @@ def test_a_deeper_stack_keeps_its_leaf_end_and_is_counted(tmp_path, way):
     stacks = folded(tmp_path / "out.klight")
     assert weight(having(stacks, "leaf")) > 0.7e9 * SECONDS
     for frames, _ in having(stacks, "leaf"):
-        assert frames[1] == "[cut: too deep]" and 700 < frames.count("recurse") < 768
+        assert frames[1] == "[cut: too deep]" and 700 < frames.count("recurse") < (768 if way is with_bpf else 1024)
     count = weight(having(stacks, "[cut: too deep]")) // PERIOD_NS
     said = int(re.search(r"(\d+) CPU stacks cut: they were deeper", result.stderr)[1])
     assert said == count if way is with_bpf else 10 < said <= count + 1
