@@ -24,13 +24,20 @@ void guessed_reader_begin(struct guessed_reader *reader, struct page_probe *prob
 		reader->stack.start = sp;
 }
 
+static size_t bytes_copied(struct guessed_reader *reader, long result)
+{
+	reader->is_refused |= result < 0 && result != -EFAULT && result != -ENOMEM;
+	return result < 0 ? 0 : result;
+}
+
 bool guessed_read(struct guessed_reader *reader, uint64_t address, void *out, size_t size)
 {
 	for (size_t done = 0, part; done < size; done += part) {
 		uint64_t offset = (address + done) % GUESSED_BLOCK_BYTES, start = address + done - offset;
 		if (!start || start != reader->block_address) {
 			struct iovec to = { reader->block, GUESSED_BLOCK_BYTES }, from = { (void *)start, to.iov_len };
-			long copied = RAW_CALL(SYS_process_vm_readv, RAW_CALL(SYS_gettid), &to, 1, &from, 1);
+			size_t copied = bytes_copied(
+				reader, RAW_CALL(SYS_process_vm_readv, RAW_CALL(SYS_gettid), &to, 1, &from, 1));
 			if (!(reader->block_address = copied == GUESSED_BLOCK_BYTES ? start : 0))
 				return false;
 		}
@@ -38,4 +45,15 @@ bool guessed_read(struct guessed_reader *reader, uint64_t address, void *out, si
 		memcpy((uint8_t *)out + done, reader->block + offset, part);
 	}
 	return true;
+}
+
+/* As a write to ourselves, since the kernel pins a page for each piece of the far side, and none for the near. */
+size_t guessed_gather(struct guessed_reader *reader, const uint64_t *addresses, size_t count, void *out, size_t size)
+{
+	struct iovec *from = reader->pieces, to = { out, count * size };
+	if (reader->is_refused || !to.iov_len)
+		return 0;
+	for (size_t i = 0; i < count; i++)
+		from[i] = (struct iovec){ (void *)addresses[i], size };
+	return bytes_copied(reader, RAW_CALL(SYS_process_vm_writev, RAW_CALL(SYS_gettid), from, count, &to, 1)) / size;
 }

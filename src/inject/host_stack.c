@@ -119,14 +119,19 @@ static uint64_t take(struct host_stack *stack, struct host_stack_context *contex
 	/* The thread's own dlclose() may have got further since its last stack. */
 	uint64_t unloads = stack->closes ? ++context->unloads : context->unloads;
 	page_probe_forget(&stack->probe);
-	stack->objects.probe = stack->calls.python.probe = &stack->probe;
+	stack->objects.probe = stack->python.probe = &stack->probe;
+	stack->python.reader = &stack->guessed;
+	stack->calls.python.guard = &stack->python;
 	stack->objects.program = &context->program;
 	stack->loader.table = &stack->objects;
 	stack->calls.loader = &stack->loader;
 	object_table_refresh(&stack->objects, unloads);
 	native_stack_note_unloads(&stack->calls.native, unloads);
 	RAW_CALL(SYS_prctl, PR_GET_NAME, stack->calls.thread_name);
-	return call_stack_complete(&stack->calls, &context->calls, walk(stack, context, state), false);
+	uint64_t hash = walk(stack, context, state);
+	if (context->calls.python.thread_state)
+		guessed_reader_begin(&stack->guessed, &stack->probe, state->registers[REGISTER_SP]);
+	return call_stack_complete(&stack->calls, &context->calls, hash, false);
 }
 
 uint64_t host_stack_take(struct host_stack *stack, struct host_stack_context *context, const struct unwind_state *state)

@@ -28,6 +28,7 @@ struct host_stack {
 	struct loader loader;
 	struct call_stack calls;
 	struct object_table objects;
+	struct python_guard python;
 };
 
 /*

@@ -9,22 +9,58 @@
 
 #define GLANCE_ITEMS 16
 
-struct unwind_memory {
-	struct page_probe *probe;
+struct copy {
+	struct code_range of;
+	const void *bytes;
 };
+
+struct unwind_memory {
+	struct python_guard *guard;
+	struct copy code, name_hash; /* what was gathered for the frame at hand */
+};
+
+static struct copy copy_of(uint64_t address, const void *bytes, size_t size)
+{
+	return (struct copy){ { address, address + size }, bytes };
+}
+
+static bool holds(struct code_range range, uint64_t address, uint32_t size)
+{
+	return range_holds(range, address) && size <= range.end - address;
+}
+
+static bool read_copy(const struct copy *copy, uint64_t address, void *out, uint32_t size)
+{
+	return holds(copy->of, address, size) &&
+	       memcpy(out, (const uint8_t *)copy->bytes + (address - copy->of.start), size);
+}
+
+/* Where a sandbox refuses the kernel's copy, trying the page first is the best that is left. */
+static __attribute__((noinline)) bool read_guarded(struct unwind_memory *memory, uint64_t address, void *out,
+						   uint32_t size)
+{
+	struct guessed_reader *reader = memory->guard->reader;
+	if (read_copy(&memory->code, address, out, size) || read_copy(&memory->name_hash, address, out, size))
+		return true;
+	if (!holds(reader->stack, address, size) && !reader->is_refused) {
+		if (guessed_read(reader, address, out, size))
+			return true;
+		if (!reader->is_refused)
+			return false;
+	}
+	return page_probe_range(memory->guard->probe, address, size) && memcpy(out, (const void *)address, size);
+}
 
 /*
  * The frames are this thread's own and keep their code alive, so every pointer in them is good, or NULL: unless a
- * signal has stopped the interpreter in the middle of making one.
+ * signal has stopped the interpreter in the middle of making one. Then any may be stale, and lead to memory that
+ * another thread is unmapping.
  */
-static inline bool is_readable(const struct unwind_memory *memory, uint64_t address, size_t size)
-{
-	return memory->probe ? page_probe_range(memory->probe, address, size) : address >= GUARDED_PAGE_BYTES;
-}
-
 UNWIND_INLINE bool unwind_read(struct unwind_memory *memory, uint64_t address, void *out, uint32_t size)
 {
-	if (!is_readable(memory, address, size))
+	if (memory->guard)
+		return read_guarded(memory, address, out, size);
+	if (address < GUARDED_PAGE_BYTES)
 		return false;
 	memcpy(out, (const void *)address, size);
 	return true;
@@ -87,21 +123,70 @@ static void list_frames(struct unwind_memory *memory, struct python_stack *stack
 	stack->end = step == PYTHON_DONE ? WALK_WHOLE : step == PYTHON_MORE ? WALK_TOO_DEEP : WALK_BROKEN;
 }
 
+/* Puts the code's key in place of its address, or else ends the stack there. */
+UNWIND_INLINE void find_key(struct unwind_memory *memory, struct python_stack *stack,
+			    const struct python_layout *layout, uint32_t index)
+{
+	struct python_item *item = &stack->items[index];
+	struct python_code_fields fields;
+	if (item->code && !(item->code = python_code_key(memory, layout, item->code, 0, &fields))) {
+		stack->count = index;
+		stack->end = WALK_BROKEN;
+	}
+}
+
+/* In two system calls. Returns how many of the group's frames have all that they need. */
+static size_t gather(struct python_guard *guard, const struct python_layout *layout, size_t count)
+{
+	struct python_group *group = &guard->group;
+	struct python_code_fields fields;
+	for (size_t i = 0; i < count; i++)
+		group->code_addresses[i] += layout->code_objects + sizeof(fields.objects) - PYTHON_CODE_COPY_BYTES;
+	count = guessed_gather(guard->reader, group->code_addresses, count, group->codes, PYTHON_CODE_COPY_BYTES);
+	for (size_t i = 0; i < count; i++) {
+		memcpy(&fields.objects, group->codes[i] + PYTHON_CODE_COPY_BYTES - sizeof(fields.objects),
+		       sizeof(fields.objects));
+		group->hash_addresses[i] = fields.objects.name + layout->object_extra + PYTHON_STRING_HASH;
+		__builtin_prefetch((const void *)group->hash_addresses[i]);
+	}
+	return guessed_gather(guard->reader, group->hash_addresses, count, group->name_hashes, sizeof(uint64_t));
+}
+
+/* For one group of frames from `next` on, whose end it returns. What was not gathered is read singly. */
+static uint32_t find_keys_guarded(struct python_stack *stack, const struct python_layout *layout, uint32_t next)
+{
+	struct python_group *group = &stack->guard->group;
+	size_t count = 0;
+	for (; next < stack->count && count < GUESSED_MAX_PIECES; next++) {
+		group->indexes[count] = next;
+		group->code_addresses[count] = stack->items[next].code;
+		count += stack->items[next].code != 0;
+	}
+	size_t gathered = gather(stack->guard, layout, count);
+	for (size_t i = 0; i < count && group->indexes[i] < stack->count; i++) {
+		struct unwind_memory memory = { stack->guard };
+		if (i < gathered) {
+			memory.code = copy_of(group->code_addresses[i], group->codes[i], PYTHON_CODE_COPY_BYTES);
+			memory.name_hash = copy_of(group->hash_addresses[i], group->name_hashes + i, sizeof(uint64_t));
+		}
+		find_key(&memory, stack, layout, group->indexes[i]);
+	}
+	return next;
+}
+
 uint64_t python_stack_take(struct python_stack *stack, const struct python_runtime *runtime, uint64_t hash)
 {
-	struct unwind_memory memory = { stack->probe };
+	struct unwind_memory memory = { stack->guard };
 	list_frames(&memory, stack, runtime);
-	for (uint32_t i = 0; i < stack->count; i++) {
-		struct python_item *item = &stack->items[i];
-		struct python_code_fields fields;
-		if (item->code && !(item->code = python_code_key(&memory, &runtime->layout, item->code, 0, &fields))) {
-			stack->count = i;
-			stack->end = WALK_BROKEN;
-			break;
-		}
-		/* A boundary's position differs between threads that run the same stack. */
-		hash = hash_word(hash, item->code ? item->code + item->position : 0);
+	for (uint32_t i = 0; i < stack->count;) {
+		if (stack->guard)
+			i = find_keys_guarded(stack, &runtime->layout, i);
+		else
+			find_key(&memory, stack, &runtime->layout, i++);
 	}
+	/* A boundary's position differs between threads that run the same stack. */
+	for (const struct python_item *item = stack->items; item < stack->items + stack->count; item++)
+		hash = hash_word(hash, item->code ? item->code + item->position : 0);
 	return hash;
 }
 
@@ -118,24 +203,29 @@ uint64_t python_stack_glance(const struct python_runtime *runtime, uint64_t hash
 	return hash;
 }
 
-static struct ring_part part_of(const struct unwind_memory *memory, struct python_span span, size_t limit_bytes)
+/* `room` takes a copy, and is NULL where none is needed. */
+static struct ring_part part_of(struct unwind_memory *memory, struct python_span span, void *room, size_t limit_bytes)
 {
 	size_t size = span.size_bytes < limit_bytes ? span.size_bytes : limit_bytes;
-	return (struct ring_part){ (const void *)span.address, is_readable(memory, span.address, size) ? size : 0 };
+	if (room)
+		return (struct ring_part){ room, read_guarded(memory, span.address, room, size) ? size : 0 };
+	return (struct ring_part){ (const void *)span.address, span.address >= GUARDED_PAGE_BYTES ? size : 0 };
 }
 
 static bool define_code(struct unwind_memory *memory, const struct python_layout *layout, uint64_t address,
 			struct ring_writer *writer, uint32_t epoch)
 {
+	struct python_guard *guard = memory->guard;
 	struct python_code_fields fields = { 0 };
 	struct ring_python_code code = { .key = python_code_key(memory, layout, address, 0, &fields) };
 	struct python_span name = python_string_span(memory, layout, fields.objects.qualified_name);
 	struct python_span file = python_string_span(memory, layout, fields.objects.file);
 	struct ring_part parts[] = {
 		{ &code, sizeof(code) },
-		part_of(memory, name, RING_MAX_TEXT_BYTES),
-		part_of(memory, file, RING_MAX_TEXT_BYTES),
-		part_of(memory, python_bytes_span(memory, layout, fields.objects.lines), RING_MAX_LINE_TABLE_BYTES),
+		part_of(memory, name, guard ? guard->name : NULL, RING_MAX_TEXT_BYTES),
+		part_of(memory, file, guard ? guard->file : NULL, RING_MAX_TEXT_BYTES),
+		part_of(memory, python_bytes_span(memory, layout, fields.objects.lines), guard ? guard->lines : NULL,
+			RING_MAX_LINE_TABLE_BYTES),
 	};
 	code.name = (struct ring_python_text){ parts[1].size, name.width_bytes };
 	code.file = (struct ring_python_text){ parts[2].size, file.width_bytes };
@@ -151,7 +241,7 @@ bool python_stack_define(const struct python_stack *stack, const struct python_r
 	for (uint32_t i = 0; i < stack->count; i++) {
 		uint64_t key = stack->items[i].code;
 		if (key && !ring_is_defined(writer, epoch, key) &&
-		    !define_code(&(struct unwind_memory){ stack->probe }, &runtime->layout, stack->code_addresses[i],
+		    !define_code(&(struct unwind_memory){ stack->guard }, &runtime->layout, stack->code_addresses[i],
 				 writer, epoch))
 			return false;
 	}

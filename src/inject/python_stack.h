@@ -2,8 +2,8 @@
  */
 #pragma once
 
+#include "inject/guessed_read.h"
 #include "inject/loader.h"
-#include "inject/page_probe.h"
 #include "inject/ring_writer.h"
 #include "unwind/python_layout.h"
 
@@ -14,8 +14,27 @@ struct python_runtime {
 	struct python_layout layout;
 };
 
+/* Back from the end of a code object's `code_objects`, this takes in its first line in every version. */
+#define PYTHON_CODE_COPY_BYTES 96
+
+/* What the keys of some frames are made of. */
+struct python_group {
+	uint32_t indexes[GUESSED_MAX_PIECES];
+	uint64_t code_addresses[GUESSED_MAX_PIECES], hash_addresses[GUESSED_MAX_PIECES];
+	uint8_t codes[GUESSED_MAX_PIECES][PYTHON_CODE_COPY_BYTES];
+	uint64_t name_hashes[GUESSED_MAX_PIECES];
+};
+
+/* For a thread that may have been stopped anywhere. The reader must have begun this walk. */
+struct python_guard {
+	struct guessed_reader *reader;
+	struct page_probe *probe;
+	struct python_group group;
+	uint8_t name[RING_MAX_TEXT_BYTES], file[RING_MAX_TEXT_BYTES], lines[RING_MAX_LINE_TABLE_BYTES];
+};
+
 struct python_stack {
-	struct page_probe *probe; /* for a thread that may have been stopped anywhere; else NULL */
+	struct python_guard *guard; /* NULL for a thread that is in a call of its own */
 	uint32_t count;
 	enum walk_end end;
 	struct python_item items[RING_MAX_PYTHON_ITEMS]; /* with keys for code */

@@ -3,6 +3,9 @@
 #include <pthread.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
 #include <sys/wait.h>
 #include <ucontext.h>
 #include <unistd.h>
@@ -246,18 +249,76 @@ static FRAME void in_handler(int number)
 	launch_one();
 }
 
-static FRAME void other_stacks(char **arguments)
+#define PAGE_BYTES 65536 /* the largest */
+
+static struct {
+	_Alignas(PAGE_BYTES) char stack[1 << 18];
+	char page_above[PAGE_BYTES];
+} other;
+
+static void run_on_other_stack(void (*run)(void))
 {
-	static char stack[1 << 18];
 	ucontext_t here, there;
 	CHECK(getcontext(&there));
-	there.uc_stack = (stack_t){ .ss_sp = stack, .ss_size = sizeof(stack) };
+	there.uc_stack = (stack_t){ .ss_sp = other.stack, .ss_size = sizeof(other.stack) };
 	there.uc_link = &here;
-	makecontext(&there, in_coroutine, 0);
+	makecontext(&there, run, 0);
 	CHECK(swapcontext(&here, &there));
-	CHECK(sigaltstack(&there.uc_stack, NULL));
+}
+
+static FRAME void other_stacks(char **arguments)
+{
+	run_on_other_stack(in_coroutine);
+	CHECK(sigaltstack(&(stack_t){ .ss_sp = other.stack, .ss_size = sizeof(other.stack) }, NULL));
 	CHECK(sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = in_handler, .sa_flags = SA_ONSTACK }, NULL));
 	CHECK(raise(SIGUSR1));
+}
+
+/* Has no unwind information, and calls with the frame pointer at `page`. */
+void call_with_stray_pointer(void (*call)(void), void *page);
+__asm__(".pushsection .text\n"
+	".type call_with_stray_pointer, @function\n"
+	"call_with_stray_pointer:\n"
+#ifdef __aarch64__
+	"stp x29, x30, [sp, -16]!\n"
+	"mov x29, x1\n"
+	"blr x0\n"
+	"ldp x29, x30, [sp], 16\n"
+#else
+	"push %rbp\n"
+	"mov %rsi, %rbp\n"
+	"call *%rdi\n"
+	"pop %rbp\n"
+#endif
+	"ret\n"
+	".size call_with_stray_pointer, . - call_with_stray_pointer\n"
+	".popsection");
+
+static bool has_page_gone;
+
+/* In place of libc's: as if another thread unmapped the page just after the library had found it readable. */
+__attribute__((visibility("default"))) ssize_t process_vm_readv(pid_t pid, const struct iovec *to,
+								unsigned long to_count, const struct iovec *from,
+								unsigned long from_count, unsigned long flags)
+{
+	if ((uintptr_t)from->iov_base - (uintptr_t)other.page_above >= PAGE_BYTES)
+		return syscall(SYS_process_vm_readv, pid, to, to_count, from, from_count, flags);
+	CHECK(mprotect(other.page_above, PAGE_BYTES, PROT_READ));
+	ssize_t result = syscall(SYS_process_vm_readv, pid, to, to_count, from, from_count, flags);
+	has_page_gone = !mprotect(other.page_above, PAGE_BYTES, PROT_NONE);
+	return result;
+}
+
+static void launch_astray(void)
+{
+	call_with_stray_pointer(launch_one, other.page_above + 64);
+}
+
+/* On a coroutine's stack, whose end the library cannot know. The page lies just above it, where a caller could. */
+static FRAME void stray_pointer(char **arguments)
+{
+	run_on_other_stack(launch_astray);
+	standin_require(has_page_gone, "the library never followed the pointer, so this shows nothing");
 }
 
 /* Each line of input is a number of kernels to run, and is answered when they have finished. */
@@ -279,10 +340,10 @@ int main(int count, char **arguments)
 		void (*run)(char **arguments);
 	} scenarios[] = {
 #define SCENARIO(name) { #name, name }
-		SCENARIO(ratio),   SCENARIO(threads), SCENARIO(every_call), SCENARIO(graph),	    SCENARIO(quirks),
-		SCENARIO(fatal),   SCENARIO(late),    SCENARIO(unload),	    SCENARIO(in_flight),    SCENARIO(forks),
-		SCENARIO(replace), SCENARIO(reload),  SCENARIO(deep),	    SCENARIO(other_stacks), SCENARIO(serve),
-		SCENARIO(copies),  SCENARIO(vanish),
+		SCENARIO(ratio),   SCENARIO(threads), SCENARIO(every_call),    SCENARIO(graph),	       SCENARIO(quirks),
+		SCENARIO(fatal),   SCENARIO(late),    SCENARIO(unload),	       SCENARIO(in_flight),    SCENARIO(forks),
+		SCENARIO(replace), SCENARIO(reload),  SCENARIO(deep),	       SCENARIO(other_stacks), SCENARIO(serve),
+		SCENARIO(copies),  SCENARIO(vanish),  SCENARIO(stray_pointer),
 	};
 	CHECK(cuInit(0));
 	standin_require(!dlerror(), "the injected library left an error for dlerror()");

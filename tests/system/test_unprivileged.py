@@ -52,6 +52,12 @@ def test_a_program_is_unharmed_while_it_is_sampled(tmp_path, case, seconds):
     assert_unharmed(tmp_path, case, seconds)
 
 
+def test_a_stale_pointer_in_a_python_frame_is_never_followed_to_a_page_that_has_gone(tmp_path):
+    command = "/usr/bin/python3", "-S", SCRIPTS / "stale_pointers.py"
+    kernlight("record", "--no-bpf", "-F", 997, "-o", tmp_path / "out.klight", "--", *command)
+    assert total(folded(tmp_path / "out.klight"), "spin_with_stale")
+
+
 def test_sampling_the_usual_way_fails_the_same_check():
     result = subprocess.run([UNHARMED, "waits_with_sigprof", "10"], capture_output=True, text=True)
     assert result.returncode == 1 and "not so" in result.stderr
