@@ -42,13 +42,38 @@ struct collector {
 	int64_t wall_offset_ns, step_ns;		  /* the second is set while a batch ends for it */
 };
 
+static bool is_library(const char *path)
+{
+	return !strcmp(text_base_name(path), INJECT_LIBRARY_NAME);
+}
+
+static bool is_driver(const char *path)
+{
+	return text_starts_with(text_base_name(path), "libcuda.so");
+}
+
+static bool has_mapped(const struct process *process, bool (*is_wanted)(const char *path))
+{
+	vec_each(mapping, &process->space.mappings)
+		if (is_wanted(mapping->backing->path))
+			return true;
+	return false;
+}
+
+/* The shim and NVTX load the library too, into processes that may never use a GPU, and so never have a ring. */
+static bool may_start_tracing(const struct process *process, const char *new_path)
+{
+	return is_library(new_path) ? has_mapped(process, is_driver)
+				    : is_driver(new_path) && has_mapped(process, is_library);
+}
+
 static void on_mapped(void *context, struct process *process, const char *path)
 {
 	struct collector *collector = context;
 	if (!collector->cpu)
 		return;
 	cpu_source_mapped(collector->cpu, process, path);
-	if (!collector->options.leaves_gpus && !strcmp(text_base_name(path), INJECT_LIBRARY_NAME)) {
+	if (!collector->options.leaves_gpus && may_start_tracing(process, path)) {
 		gpu_source_attach(collector->gpu, process->pid);
 		cpu_source_watch_thread(collector->cpu, process->pid, 0);
 	}

@@ -55,7 +55,7 @@ DEFINE_FREEP(gpu_source)
 struct error *gpu_source_listen(struct gpu_source *source, const char **address);
 /* Readable when gpu_source_poll() is due, active or not. -1 without gpu_source_listen(). */
 int gpu_source_fd(const struct gpu_source *source);
-/* For a process seen to map INJECT_LIBRARY_NAME: polls look for its ring until they hold it. Repeats do no harm. */
+/* For a process with the library and the driver: polls look for its ring until they hold it. Repeats do no harm. */
 void gpu_source_attach(struct gpu_source *source, pid_t pid);
 
 /* Whether gpu_source_poll() is due about every 50 ms. */

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from cpu_harness import read_until
 from gpu_rig import (LIBRARY, PYTHON_WORKLOAD, SAXPY, Recording, Ring, check_every_call, check_python,
                      check_ratio, child_of, end, is_installed, launch, piped, served)
 from harness import KERNLIGHT, kernlight, tidy_agent, total, wait_for
@@ -135,6 +136,10 @@ def test_launches_from_a_coroutine_and_a_signal_stack(standin):
     stacks = standin.record("other_stacks").stacks
     assert total(stacks, "in_coroutine", *["recurse"] * 501, SAXPY) == 1000
     assert total(stacks, "_start", "other_stacks", "in_handler", SAXPY) == 1000
+
+
+def test_a_guess_at_a_launch_is_never_followed_to_a_page_that_has_gone(standin):
+    assert total(standin.record("stray_pointer").stacks, "call_with_stray_pointer", "launch_one", SAXPY) == 1000
 
 
 def test_python_frames_lie_among_native_ones(standin):
@@ -323,3 +328,15 @@ def test_the_agent_reads_a_process_in_its_own_pid_namespace(standin, tmp_path):
             frames = ["gpu-workload", "_start", "serve", SAXPY]
             wait_for(lambda: total(served(server, "gpu"), *frames) == 4_000_000, "the kernels")
             end(process, signal.SIGTERM)
+
+
+@pytest.mark.bpf
+def test_processes_that_have_the_library_and_no_driver_are_no_loss(standin, tmp_path):
+    """As those are that sample themselves for another reader, on a node with an agent."""
+    inner = [KERNLIGHT, "record", "--no-bpf", "-o", tmp_path / "inner.klight", "--", "sh", "-c", "/bin/true; sleep 0.1"]
+    with piped(["sh", "-c", 'read line; "$@"', "sh", *inner], os.environ) as node:
+        with standin.recorder("-p", node.pid, stderr=subprocess.PIPE) as outer:
+            read_until(outer.stderr, "recording")
+            end(node)
+            assert outer.wait(timeout=60) == 0
+    assert not Recording(standin.file).losses
