@@ -17,6 +17,11 @@ size_t idle_pending(const struct idle *idle)
 	return idle->pending;
 }
 
+void idle_keep_within_batches(struct idle *idle)
+{
+	idle->keeps_within_batches = true;
+}
+
 void idle_keep_gaps(struct idle *idle, struct idle_gap_spans wanted)
 {
 	idle->gap_spans = wanted;

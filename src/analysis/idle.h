@@ -75,6 +75,11 @@ void idle_open_context(struct idle *idle, uint64_t device, int64_t time_ns, cons
 /* With either kind of window, this also ends the blame on that process's threads for a gap that stays open. */
 void idle_close_context(struct idle *idle, uint64_t device, int64_t time_ns, uint32_t process);
 
+#define NOTE_BATCH_FULL "[too many GPU stacks]"
+
+/* For batches that are encoded as they are: once one is half full, further stacks give way to NOTE_BATCH_FULL. */
+void idle_keep_within_batches(struct idle *idle);
+
 /* Zeroed, it asks for none. */
 struct idle_gap_spans {
 	size_t max_spans;    /* in a batch, of all kinds */

@@ -1,5 +1,6 @@
 /* Turns the idle engine's accounts into samples, and frees what no later gap can need. */
 #include "analysis/idle_state.h"
+#include "model/batch_format.h"
 #include "model/vocabulary.h"
 
 /* The dictionary is rebuilt once it is this much larger than twice what was in use. */
@@ -71,6 +72,19 @@ static int compare_accounts(const void *left, const void *right)
 	return COMPARE(((const struct map_entry *)left)->key, ((const struct map_entry *)right)->key);
 }
 
+/* The stacks of many batches can be settled into one. */
+static uint32_t bring_stack(const struct idle *idle, struct batch *batch, struct translator *ids, uint32_t stack)
+{
+	struct dictionary *dictionary = &batch->dictionary;
+	bool is_full =
+		dictionary->stacks.count > BATCH_MAX_ITEMS / 2 || dictionary->characters.size > BATCH_MAX_PACKED_BYTES;
+	if (!stack || !is_full || !idle->keeps_within_batches)
+		return translate_stack(ids, stack);
+	batch_add_loss(batch, "pieces of idle GPU time without a stack",
+		       "the batch was full, so they are under " NOTE_BATCH_FULL, 1);
+	return dictionary_stack(dictionary, 0, dictionary_named_frame(dictionary, FRAME_NOTE, NOTE_BATCH_FULL));
+}
+
 static void emit_gaps(struct idle *idle, struct batch *batch, struct translator *ids)
 {
 	struct dictionary *dictionary = &batch->dictionary;
@@ -82,7 +96,7 @@ static void emit_gaps(struct idle *idle, struct batch *batch, struct translator 
 	vec_each(gap, &idle->gaps) {
 		uint32_t *note = &notes[gap->account.share];
 		*note = *note ?: dictionary_named_frame(dictionary, FRAME_NOTE, shares[gap->account.share].note);
-		uint32_t stack = dictionary_stack(dictionary, translate_stack(ids, gap->account.stack), *note);
+		uint32_t stack = dictionary_stack(dictionary, bring_stack(idle, batch, ids, gap->account.stack), *note);
 		vec_push(&batch->spans,
 			 (struct span){ MAX(gap->start_ns + idle->gap_spans.offset_ns, 0),
 					MAX(gap->end_ns + idle->gap_spans.offset_ns, 0), .kind = SPAN_GAP,
@@ -107,7 +121,7 @@ static void emit(struct idle *idle, struct batch *batch, int64_t time_ns)
 	vec_each(entry, &accounts) {
 		union idle_account account = { entry->key };
 		const char *note = shares[account.share].note;
-		uint32_t stack = translate_stack(&ids, account.stack);
+		uint32_t stack = bring_stack(idle, batch, &ids, account.stack);
 		if (note)
 			stack = dictionary_stack(dictionary, stack,
 						 dictionary_named_frame(dictionary, FRAME_NOTE, note));

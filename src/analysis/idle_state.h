@@ -82,6 +82,7 @@ struct idle {
 	VEC(uint32_t) sampled_stacks;	    /* scratch */
 	VEC(struct idle_piece) unexplained; /* scratch */
 	struct idle_gap_spans gap_spans;
+	bool keeps_within_batches;
 	VEC(struct idle_piece) gaps; /* empty between settlings */
 	uint64_t late_work, dropped, malformed;
 };

@@ -27,6 +27,7 @@ void gpu_settling_init(struct gpu_settling *settling, bool is_continuous)
 		.is_continuous = is_continuous,
 		.settled_ns = clock_monotonic_ns(),
 	};
+	idle_keep_within_batches(settling->idle);
 }
 
 void gpu_settling_release(struct gpu_settling *settling)

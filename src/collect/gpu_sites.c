@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "analysis/collective.h"
+#include "analysis/idle.h"
 #include "analysis/kernel_name.h"
 #include "base/clock.h"
 #include "collect/gpu_devices.h"

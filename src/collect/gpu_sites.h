@@ -11,7 +11,6 @@
 #define NOTE_NO_LAUNCH "[no launch record]"
 #define NOTE_STACK_LOST "[launch stack lost]"
 #define NOTE_NOT_SAMPLED "[stack not sampled]"
-#define NOTE_BATCH_FULL "[too many GPU stacks]"
 #define NAME_LOST "[unknown kernel]"
 
 /* This epoch's and the last's. */
