@@ -94,9 +94,9 @@ static void write_mark(struct mark mark)
 }
 
 /* Returns whether all of it came in time. */
-static bool read_answer(long fd, char *answer)
+static bool read_answer(long fd, char *answer, long deadline_ms)
 {
-	long deadline_ms = keeper_now_ms() + START_MS, size = 0;
+	long size = 0;
 	for (long left_ms; (left_ms = deadline_ms - keeper_now_ms()) > 0;) {
 		if (keeper_poll(&(struct pollfd){ (int)fd, POLLIN }, left_ms) <= 0)
 			continue;
@@ -118,12 +118,12 @@ static long start_reader(long pid, long start_ns, char **arguments)
 	line_add_number(&pid_line, pid);
 	line_add_number(&start_line, start_ns);
 	int pipe_fds[2] = { -1, -1 };
-	long keeper = -1;
+	long keeper = -1, deadline_ms = keeper_now_ms() + START_MS;
 	if (answer && !RAW_CALL(SYS_pipe2, pipe_fds, O_CLOEXEC))
 		keeper = keeper_start(&(struct keeper_task){
 			{ SELF_START_READER_WORD, pid_text, start_text }, pipe_fds[1], pid, arguments });
 	RAW_CALL(SYS_close, pipe_fds[1]);
-	bool has_answer = keeper > 0 && read_answer(pipe_fds[0], answer);
+	bool has_answer = keeper > 0 && read_answer(pipe_fds[0], answer, deadline_ms);
 	RAW_CALL(SYS_close, pipe_fds[0]);
 	if (has_answer) {
 		set_variables(answer);
@@ -132,7 +132,7 @@ static long start_reader(long pid, long start_ns, char **arguments)
 	if (keeper < 0)
 		injection_file_add(pid, INJECTION_FAILED, true,
 				   "cannot start a reader: no process, descriptor or memory was left");
-	else if (!keeper_finish(keeper, VERDICT_MS))
+	else if (!keeper_finish(keeper, deadline_ms - keeper_now_ms()))
 		injection_file_add(pid, INJECTION_FAILED, true, "the reader was not ready within 10 s");
 	return NO_READER;
 }

@@ -143,6 +143,8 @@ struct error *output_name_open(const struct output_name *name, char **path, stru
 		TRY(expand(&values, name->pattern, path));
 		TRY(try_open(*path, name->overwrites && !values.is_numbered, recording));
 	}
+	if (recording->fd < 0 && values.is_numbered)
+		return error_new(ERROR_USAGE, "every %%n is taken, up to %s: remove some, or put {UID} in -o", *path);
 	if (recording->fd < 0)
 		return error_new(ERROR_USAGE, "%s exists: add --force-overwrite true, or put {UID} in -o", *path);
 	if (foreign_extension_bytes(name->pattern))
