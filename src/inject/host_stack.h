@@ -1,6 +1,6 @@
 /*
  * Takes the stack of a thread that may have been stopped at any instruction. It takes no lock, allocates nothing, and
- * tries each page before it reads it. One for each thread.
+ * tries each page before it reads it, or has the kernel make the copy. One for each thread.
  */
 #pragma once
 

@@ -63,6 +63,27 @@ def test_more_cubins_than_are_kept(sampled):
     stacks, lost = sampled("for number in range(8300): launch(load(number), 16)")
     assert total(stacks) + lost("PC samples lost") == 8300
     assert lost("without a source line") == total(stacks)
+    assert lost("source line: the cubin has no function") == 256
+
+
+def test_a_module_past_8192_is_not_known(sampled):
+    _, lost = sampled("""
+        modules = [load(number) for number in range(8300)]
+        launch(modules[8191], 16), launch(modules[8192], 16, 32)""")
+    assert lost("source line: the cubin has no function") == 1 and lost("source line: the library did not have") == 2
+
+
+def test_the_workload_copies_and_the_reader_holds_256_mib_of_cubins(sampled):
+    stacks, lost = sampled("""
+        def held_mib(): return int(open("/proc/self/statm").read().split()[1]) * 4096 >> 20
+        launch(load(), 16), gpu.synchronize()
+        before = held_mib()
+        modules = [load(number, 30 << 20) for number in range(1, 21)]
+        assert 240 <= held_mib() - before - 20 * 30 <= 256 + 10
+        for module in modules:
+            launch(module, 16), gpu.synchronize()""", memory_mb=300)
+    assert total(stacks) == 21 and lost("source line: the cubin has no function") == 1 + 8
+    assert lost("source line: the code of all processes is over the limit of 256 MiB") == 12
 
 
 def test_a_cubin_that_is_too_large_costs_only_its_lines(sampled):

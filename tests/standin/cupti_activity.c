@@ -246,6 +246,8 @@ CUptiResult cuptiActivityFlushAll(uint32_t flags)
 	cupti_check_use(false);
 	if (!request)
 		return CUPTI_ERROR_INVALID_OPERATION;
+	while (getenv(STANDIN_HANG_VARIABLE))
+		pause();
 	deliver(false, flags & CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
 	return CUPTI_SUCCESS;
 }

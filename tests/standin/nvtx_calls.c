@@ -11,6 +11,11 @@ uint64_t standin_range_start(const char *name)
 	return nvtxRangeStartA(name);
 }
 
+void standin_range_end(uint64_t id)
+{
+	nvtxRangeEnd(id);
+}
+
 int standin_range_push_registered(const char *name)
 {
 	return nvtxRangePushEx(&(nvtxEventAttributes_t){ NVTX_VERSION, NVTX_EVENT_ATTRIB_STRUCT_SIZE,

@@ -23,6 +23,8 @@
 #define STANDIN_MAX_DEVICES 128
 /* If set, another tool has subscribed to CUPTI first. */
 #define STANDIN_RIVAL_VARIABLE "STANDIN_OTHER_SUBSCRIBER"
+/* If set, a flush never returns. */
+#define STANDIN_HANG_VARIABLE "STANDIN_HUNG_FLUSH"
 
 /* If set, the error with which PC sampling is refused; if empty, enabling it aborts. */
 #define STANDIN_PC_ERROR_VARIABLE "STANDIN_PC_ERROR"

@@ -28,7 +28,8 @@ def make_the_page_seem_mapped():
 
 def inner_frame(frame):
     """From 3.11 on, a frame object only points at the frame."""
-    return ctypes.c_uint64.from_address(id(frame) + 24).value if sys.version_info >= (3, 11) else id(frame)
+    pointer = ctypes.c_uint64.from_address(id(frame) + object.__basicsize__ + 8)
+    return pointer.value if sys.version_info >= (3, 11) else id(frame)
 
 
 def spin_with_stale(holder, pointer):
