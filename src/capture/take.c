@@ -284,10 +284,10 @@ bool take_needs_all(const struct take *take)
 
 static void steer(const struct take *take, struct steering *steering, int64_t now_ns)
 {
-	bool is_in_window = false, samples_pcs = false;
+	bool is_in_window = false, has_begun = false;
 	vec_each(window, &take->windows) {
 		is_in_window |= window_overlaps(*window, now_ns, now_ns + LEAD_NS);
-		samples_pcs |= take->samples_pcs && window_overlaps(*window, now_ns, now_ns + 1);
+		has_begun |= window_overlaps(*window, now_ns, now_ns + 1);
 		vec_push(&steering->cuts, window->start_ns);
 		vec_push(&steering->cuts, window->stop_ns);
 	}
@@ -299,7 +299,8 @@ static void steer(const struct take *take, struct steering *steering, int64_t no
 			continue;
 		bool is_detailed = is_in_window && !part->member->ended_ns;
 		map_put(&steering->processes, part->member->pid)->number |=
-			STEER_SPANS | (is_detailed ? STEER_DETAIL : 0) | (samples_pcs ? STEER_PCS : 0);
+			STEER_SPANS | (is_detailed ? STEER_DETAIL : 0) | (is_detailed && !has_begun ? STEER_EARLY : 0) |
+			(take->samples_pcs && has_begun ? STEER_PCS : 0);
 	}
 }
 

@@ -334,10 +334,14 @@ struct process_end collector_process_end(const struct collector *collector, pid_
 	return process ? process->end : (struct process_end){ 0 };
 }
 
-static void add_detailed(struct collector *collector, pid_t pid)
+static void add_detailed(struct collector *collector, pid_t pid, bool is_early)
 {
-	map_put(&collector->detailed, pid);
 	CLEANUP(error_freep) struct error *error = cpu_source_add_detailed(collector->cpu, pid);
+	if (error && is_early) {
+		cpu_source_remove_detailed(collector->cpu, pid);
+		return;
+	}
+	map_put(&collector->detailed, pid);
 	if (!error)
 		return;
 	own_losses_mark(&collector->own_losses, collector->batch);
@@ -358,7 +362,7 @@ static void steer_bpf(struct collector *collector)
 	}
 	map_each(entry, &steering->processes)
 		if (entry->value.number & STEER_DETAIL && !map_find(&collector->detailed, entry->key))
-			add_detailed(collector, (pid_t)entry->key);
+			add_detailed(collector, (pid_t)entry->key, entry->value.number & STEER_EARLY);
 }
 
 int64_t collector_settled_ns(const struct collector *collector)

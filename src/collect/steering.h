@@ -11,6 +11,8 @@ enum {
 	STEER_SPANS = 2,
 	STEER_PAUSE = 4, /* of GPU tracing */
 	STEER_PCS = 8,
+	STEER_EARLY =
+		16, /* detail is for a window that has yet to begin, so a loss counted now would fall outside it */
 };
 
 struct steering {
