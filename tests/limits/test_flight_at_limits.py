@@ -137,6 +137,18 @@ def test_captures_leave_256_mib_of_the_disk_and_a_stopped_agent_tries_for_5_s(tm
         assert 5 <= time.monotonic() - start < 15
 
 
+@pytest.mark.clocked
+def test_what_has_waited_10_s_for_a_slow_server_goes_to_disk(tmp_path):
+    flags = "--flight-recorder-size", "20MB"
+    with capped(memory_mb=300, cpu_s=60), refused_batches(tmp_path, *flags) as (server, relay, agent):
+        relay.intercept = lambda path, body: time.sleep(4 * ("participant/batches" in path))
+        start = time.monotonic()
+        begin(server, last_ms=30_000, where='{rank="0"}'), begin(server, last_ms=30_000, where='{rank="0"}')
+        wait_for(lambda: agent.metric("capture_disk_bytes"), "batches to go to disk")
+        assert 10 <= time.monotonic() - start < 25 and "has to wait" not in agent.log()
+        agent.kill()
+
+
 def test_after_16_deaths_one_is_saved_every_5_minutes(tmp_path):
     clock, workload = LeapingClock(tmp_path), BUILD / "tests/standin/gpu-workload"
     with (capped(memory_mb=200, cpu_s=30), serving("server", "--data-dir", tmp_path / "data") as server,

@@ -196,6 +196,14 @@ def test_with_no_reader_a_ring_fills_at_152_bytes_a_launch_and_counts_the_rest(s
     assert 201_001 - lost_kernels == pytest.approx(ring_bytes / 152, rel=0.08, abs=1200)
 
 
+def test_a_recorded_commands_ring_has_64_mib(standin):
+    recording = on_gpu(standin, """
+        import os
+        files = [f"/proc/self/fd/{fd}" for fd in range(3, 64)]
+        print(*(os.stat(file).st_size for file in files if "kernlight-ring" in os.path.realpath(file)))""")
+    assert int(recording.output) == 8192 + (64 << 20)
+
+
 def test_what_the_library_adds_to_a_process(standin):
     script = ON_GPU + textwrap.dedent("""
         import os, re, threading

@@ -154,14 +154,14 @@ def test_a_signal_stack_of_128_kib_is_used_for_one_frame_and_8_kib(file, size, i
 
 @pytest.mark.parametrize("processes, functions, starts_again", [(16, 70, False), (16, 130, True), (1, 600, True)])
 def test_stacks_past_the_readers_memory_are_defined_again(file, processes, functions, starts_again):
-    """Each function has a line table of 64 KiB. A process prints its ring's epoch."""
+    """Each function has a line table of 640 KiB, which is cut to 64. A process prints its ring's epoch."""
     result = record(file, *python("""
         import os, sys, time
         def nap(): time.sleep(0.01)
         def epoch():
             start = next(line for line in open("/proc/self/maps") if "kernlight-ring" in line).split("-")[0]
             return os.pread(os.open("/proc/self/mem", os.O_RDONLY), 1, int(start, 16) + 344)[0]
-        table = nap.__code__.co_linetable.ljust(65536, b"\\x80")
+        table = nap.__code__.co_linetable.ljust(655_360, b"\\x80")
         codes = [nap.__code__.replace(co_linetable=table) for _ in range(int(sys.argv[2]))]
         for _ in range(int(sys.argv[1])):
             if not os.fork():
