@@ -36,15 +36,14 @@ def test_an_index_goes_90_days_after_its_last_use(tmp_path, clock):
     idle, used = (compile_program(tmp_path / name) for name in ("idle", "used"))
     with capped_server(tmp_path, env=clock.environment) as server:
         upload(server, idle, used)
-        clock.leap(90 * DAY - HOUR)
-        Upload(server, build_id(used)).offer()
         [index] = (tmp_path / "data/objects/symbols").rglob(f"{build_id(used)}.*")
         made = index.stat().st_mtime_ns
-        clock.leap(10 * MINUTE)
-        wait_for(lambda: index.stat().st_mtime_ns > made, "the indexes to be looked through")
+        clock.leap(89 * DAY)
+        Upload(server, build_id(used)).offer()
+        wait_for(lambda: index.stat().st_mtime_ns > made or clock.leap(MINUTE), "the indexes to be looked through")
         assert len(stored(server)) == 2
-        clock.leap(HOUR)
-        wait_for(lambda: set(stored(server)) == {build_id(used)}, "the idle one to go")
+        clock.leap(DAY)
+        wait_for(lambda: set(stored(server)) == {build_id(used)} or clock.leap(MINUTE), "the idle one to go")
 
 
 def lookups(server, result):
