@@ -60,10 +60,13 @@ static bool has_mapped(const struct process *process, bool (*is_wanted)(const ch
 	return false;
 }
 
-/* The shim and NVTX load the library too, into processes that may never use a GPU, and so never have a ring. */
+/*
+ * The shim and NVTX load the library too, into processes that may never use a GPU, and so never have a ring. A process
+ * whose mappings are not known may have had the driver from its parent.
+ */
 static bool may_start_tracing(const struct process *process, const char *new_path)
 {
-	return is_library(new_path) ? has_mapped(process, is_driver)
+	return is_library(new_path) ? !process->has_maps || has_mapped(process, is_driver)
 				    : is_driver(new_path) && has_mapped(process, is_library);
 }
 
