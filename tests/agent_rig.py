@@ -7,6 +7,7 @@ import http.client
 import http.server
 import json
 import re
+import secrets
 import signal
 import socket
 import subprocess
@@ -170,6 +171,8 @@ class _Relaying(http.server.BaseHTTPRequestHandler):
 class Relay(http.server.ThreadingHTTPServer):
     """Passes requests on to `upstream`, unless `intercept(path, body)` gives a status, headers and a body."""
 
+    request_queue_size = 128
+
     def __init__(self, upstream=None):
         super().__init__(("127.0.0.1", 0), _Relaying)
         self.address = f"127.0.0.1:{self.server_port}"
@@ -186,6 +189,12 @@ class Relay(http.server.ThreadingHTTPServer):
 
     def batches(self):
         return [exchange for exchange in self.exchanges if exchange.path == BATCHES]
+
+
+def ever_new_models(*_):
+    """An intercept: the metrics of an inference server that makes an agent's batches as large as it can."""
+    lines = (f'vllm:num_requests_waiting{{model_name="{secrets.token_hex(60)}"}} 1\n' for _ in range(4000))
+    return 200, {}, "".join(lines).encode()
 
 
 @contextlib.contextmanager

@@ -25,7 +25,7 @@ struct result {
 
 struct inference_scraper {
 	struct inference_target target; /* without its URL */
-	int64_t interval_ns;
+	struct inference_pace *pace;
 	struct transfer *transfer;
 	char *address;
 	pthread_t thread;
@@ -103,12 +103,20 @@ static bool is_there(const struct inference_scraper *scraper)
 	return !scraper->target.socket.pid || listening_socket_is_held(&scraper->target.socket);
 }
 
+/* Each server has an equal share of the readings. A longer pause loses nothing, as the next scrape makes up its counts.
+ */
+static int64_t least_pause_ns(struct inference_pace *pace, size_t readings)
+{
+	int64_t share_ns = atomic_load(&pace->scrapers) * (SECOND_NS / INFERENCE_READINGS_PER_SECOND);
+	return MAX((int64_t)readings * share_ns, pace->interval_ns);
+}
+
 static void *run(void *context)
 {
 	struct inference_scraper *scraper = context;
 	const struct listening_socket *socket = &scraper->target.socket;
 	CLEANUP(error_freep) struct error *barred = socket->pid ? listening_socket_enter_network(socket) : NULL;
-	for (int64_t pause_ns = scraper->interval_ns; is_there(scraper);) {
+	for (int64_t pause_ns = scraper->pace->interval_ns; is_there(scraper);) {
 		struct result result = { 0 };
 		CLEANUP(error_freep) struct error *error = barred ? NULL : scrape(scraper, &result.readings);
 		/* Neither our own stopping nor the server's is a failure. */
@@ -118,7 +126,8 @@ static void *run(void *context)
 		hand_over(scraper, (struct result){ clock_wall_ns(), scraper->target.engine ?: scraper->meter.engine,
 						    !barred && !error, result.readings });
 		bool is_wrong = error && (error->kind != ERROR_UNAVAILABLE || !scraper->has_answered);
-		pause_ns = MAX(is_wrong ? MIN(2 * pause_ns, LONGEST_PAUSE_NS) : 0, scraper->interval_ns);
+		pause_ns = MAX(is_wrong ? MIN(2 * pause_ns, LONGEST_PAUSE_NS) : 0,
+			       least_pause_ns(scraper->pace, result.readings.count));
 		if (!transfer_pause(scraper->transfer, pause_ns))
 			break;
 	}
@@ -128,11 +137,12 @@ static void *run(void *context)
 	return NULL;
 }
 
-struct error *inference_scraper_new(const struct inference_target *target, int64_t interval_ns,
+struct error *inference_scraper_new(const struct inference_target *target, struct inference_pace *pace,
 				    struct inference_scraper **result)
 {
 	CLEANUP(inference_scraper_freep) struct inference_scraper *scraper = NEW(struct inference_scraper);
-	*scraper = (struct inference_scraper){ *target, interval_ns, .lock = PTHREAD_MUTEX_INITIALIZER };
+	*scraper = (struct inference_scraper){ *target, pace, .lock = PTHREAD_MUTEX_INITIALIZER };
+	atomic_fetch_add(&pace->scrapers, 1);
 	scraper->target.url = NULL;
 	/* A socket that was found is known by its process, and its certificate names some other host. */
 	struct client_options options = { .server = target->url,
@@ -155,6 +165,7 @@ void inference_scraper_free(struct inference_scraper *scraper)
 		transfer_cancel(scraper->transfer);
 		pthread_join(scraper->thread, NULL);
 	}
+	atomic_fetch_sub(&scraper->pace->scrapers, 1);
 	transfer_free(scraper->transfer);
 	vec_each(result, &scraper->results)
 		vec_release(&result->readings);

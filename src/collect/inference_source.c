@@ -23,7 +23,8 @@ struct sighting {
 
 struct inference_source {
 	struct point_source source;
-	int64_t interval_ns, port;
+	struct inference_pace pace;
+	int64_t port;
 	int64_t listing_due_ns; /* the collector's */
 	pthread_t finder;	/* reading /proc can wait on a process, so it has a thread */
 	bool has_finder;
@@ -41,7 +42,7 @@ static struct error *add_scraper(struct inference_source *source, const struct i
 	struct inference_scraper *scraper;
 	if (source->scrapers.count >= INFERENCE_MAX_SERVERS)
 		return error_new(ERROR_LIMIT, "at most %d inference servers are read at once", INFERENCE_MAX_SERVERS);
-	TRY(inference_scraper_new(target, source->interval_ns, &scraper));
+	TRY(inference_scraper_new(target, &source->pace, &scraper));
 	pthread_mutex_lock(&source->lock);
 	vec_push(&source->scrapers, scraper);
 	pthread_mutex_unlock(&source->lock);
@@ -167,7 +168,7 @@ static void poll_source(struct point_source *base, const struct point_sink *sink
 		inference_scraper_take(*scraper, sink);
 	if (source->has_finder && !source->has_programs && now_ns >= source->listing_due_ns) {
 		sink->list_profiled(sink->context, &source->programs);
-		source->listing_due_ns = now_ns + source->interval_ns;
+		source->listing_due_ns = now_ns + source->pace.interval_ns;
 		source->has_programs = true;
 		pthread_cond_signal(&source->has_news);
 	}
@@ -211,7 +212,7 @@ struct error *inference_source_new(const struct inference_options *options, stru
 		return NULL;
 	struct inference_source *source = NEW(struct inference_source);
 	*source = (struct inference_source){ { poll_source, free_source },
-					     options->interval_ns ?: INFERENCE_DEFAULT_INTERVAL_NS,
+					     { options->interval_ns ?: INFERENCE_DEFAULT_INTERVAL_NS },
 					     options->port,
 					     .lock = PTHREAD_MUTEX_INITIALIZER,
 					     .has_news = PTHREAD_COND_INITIALIZER };

@@ -4,11 +4,13 @@ import contextlib
 import re
 import socket
 import subprocess
+import time
 
 import pytest
 
 import nvml_rig
-from agent_rig import Relay, fill_spool, made_up_batch, running_agent, small_disks, spool_files, unused_address
+from agent_rig import (Relay, ever_new_models, fill_spool, made_up_batch, running_agent, small_disks, spool_files,
+                       unused_address)
 from caps import capped
 from cpu_harness import new_cgroup
 from flight_rig import capture, environment, launcher, taking_part
@@ -55,6 +57,21 @@ def test_64_inference_servers_fill_the_page_of_metrics_and_the_rest_is_counted(t
         with capped(memory_mb=150, cpu_s=30), running_agent("--server", address, *targets[:64]) as agent:
             wait_for(lambda: agent.metric("points_not_exposed_total"), "the page to fill")
             assert len(re.findall("^kernlight_inference", agent.page("/metrics")[1], re.M)) == 20_000
+
+
+@pytest.mark.parametrize("servers, memory_mb", [(3, 150), (64, 350)])
+def test_inference_servers_with_ever_new_models_share_10000_readings_a_second(servers, memory_mb):
+    intervals = "--inference-interval=100ms", "--batch-interval=10s"
+    with Relay() as engine, unused_address() as address, capped(memory_mb, cpu_s=30) as used:
+        engine.intercept = ever_new_models
+        targets = [f"--inference-target=http://{engine.address}/{number}" for number in range(servers)]
+        started = time.monotonic()
+        with running_agent("--server", address, *targets, *intervals) as agent:
+            wait_for(lambda: len(engine.exchanges) >= max(servers, 30), "each to be asked, and 30 replies")
+            agent.await_batches(0)
+            assert agent.metric("points_not_exposed_total") and "cannot read" not in agent.log()
+        assert len(engine.exchanges) <= 2 * servers + (time.monotonic() - started) * 10_000 / 4000
+    print(used)
 
 
 def test_health_checks_recover_from_ten_times_their_connections():

@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from agent_rig import Relay, listed, report, running_agent, spool_files, unused_address
+from agent_rig import Relay, ever_new_models, listed, report, running_agent, spool_files, unused_address
 from caps import capped, capped_server
 from cpu_harness import SHAPES, running
 from flight_rig import environment
@@ -83,16 +83,10 @@ def test_a_twentieth_of_the_disk_or_256_mib_stays_free(tmp_path, size_mib, spare
 
 @bpf
 def test_16_mib_wait_in_memory_and_are_counted_as_dropped_at_the_end(tmp_path):
-    """An inference server with ever new names makes the batches large."""
-
-    def models(*_):
-        lines = (f'vllm:num_requests_waiting{{model_name="{secrets.token_hex(60)}"}} 1\n' for _ in range(4000))
-        return 200, {}, "".join(lines).encode()
-
     disk = Disk(tmp_path)
     disk.have(1000, 0)
     with capped(memory_mb=200, cpu_s=60), unused_address() as address, Relay() as engine:
-        engine.intercept = models
+        engine.intercept = ever_new_models
         flags = "--server", address, "--data-dir", tmp_path / "spool"
         scraping = "--inference-target", engine.address, "--inference-interval=100ms", "--captures=false"
         with running_agent(*flags, *scraping, env=disk.environment) as agent:
