@@ -132,11 +132,13 @@ static struct error *examine_devices(struct query *query, struct diagnosis *diag
 	}
 }
 
-static const char *why_no_window(const struct query *query, const struct evidence *evidence)
+static const char *why_no_window(const struct query *query, const struct evidence *evidence, bool has_hang)
 {
 	if (evidence->measures[MEASURE_WORK].count)
 		return "the selection has GPU work, but its busy and idle time are not known yet: an agent settles "
 		       "those some seconds later";
+	if (has_hang)
+		return "no GPU work finished in this selection, as when it begins after the hang did";
 	if (!query->summary.batches)
 		return "the source holds no data yet: start an agent, and give it 10 seconds";
 	return "nothing in this selection used a GPU while it was traced. Run the job under 'kernlight record -- "
@@ -161,6 +163,7 @@ struct error *query_why(struct query *query, json_t **reply)
 	if (diagnosis.hangs.count)
 		json_object_set_new(*reply, "hangs_at_ms", json_integer(evidence.end_ns / MILLISECOND_NS));
 	if (!diagnosis.busy_ns && !diagnosis.idle_ns)
-		json_object_set_new(*reply, "why_empty", json_string(why_no_window(query, &evidence)));
+		json_object_set_new(*reply, "why_empty",
+				    json_string(why_no_window(query, &evidence, diagnosis.hangs.count)));
 	return NULL;
 }

@@ -116,15 +116,14 @@ def is_whole_hang(*source):
     return len(groups) == 2 and all(group["stuck_ns"] for group in groups) and groups[1]["unfinished"]
 
 
-def check_hang(hang):
+def check_hang(hang, odd_line="waits"):
     groups = [(group["ranks"], group["differs"], lead(group["place"])) for group in hang["groups"]]
-    assert groups == [(["1"], True, line_of("waits")), (["0", "2"], False, line_of("hangs"))]
+    assert groups == [(["1"], True, line_of(odd_line)), (["0", "2"], False, line_of("hangs"))]
     assert lead(hang["groups"][1]["unfinished"]) == line_of("hangs") - 1
 
 
-def record_until(job, name, condition):
-    command = [KERNLIGHT, "record", "-o", job.file, "--", *job.command(name, 3)]
-    with running(*command, env=job.environment) as recorder:
+def record_until(job, condition, *what):
+    with running(KERNLIGHT, "record", "-o", job.file, *what, env=job.environment) as recorder:
         wait_for(lambda: all_have_stalled(job.file) and condition(job.file), "every rank to stall")
         recorder.terminate()
         recorder.wait(timeout=60)
@@ -133,12 +132,22 @@ def record_until(job, name, condition):
 
 
 def test_a_recording_ends_in_a_hang(job):
-    (hang,) = record_until(job, "hang", is_whole_hang)
+    (hang,) = record_until(job, is_whole_hang, "--", *job.command("hang", 3))
     check_hang(hang)
 
 
+def test_a_recording_that_begins_after_the_hang_finds_it(job):
+    environment = {**job.environment, "CUDA_INJECTION64_PATH": str(LIBRARY)}
+    with running(*job.command("hang", 3), env=environment, stdout=subprocess.PIPE) as ranks:
+        for _ in range(3):
+            read_until(ranks.stdout, "about to hang")
+        (hang,) = record_until(job, is_whole_hang, "-p", ranks.pid)
+    check_hang(hang, odd_line="last call")
+    assert "begins after the hang" in why(job.file)["why_empty"]
+
+
 def test_an_idle_server_is_no_hang(job):
-    assert not record_until(job, "idle_server", all_have_stalled)
+    assert not record_until(job, all_have_stalled, "--", *job.command("idle_server", 3))
 
 
 def test_a_hang_is_seen_through_an_agent_and_a_server(job):

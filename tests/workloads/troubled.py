@@ -125,7 +125,8 @@ def idle_server():
 
 def hang():
     even_ranks()
-    gpu.synchronize()
+    gpu.synchronize()  # last call
+    os.write(1, b"about to hang\n")
     if RANK == 1:
         wait_for_ever()
     gpu.all_reduce(0.001)
