@@ -119,4 +119,5 @@ def serve(ending):
         time.sleep(0.05)
 
 
-globals()[sys.argv[1]](*sys.argv[2:])
+if __name__ == "__main__":
+    globals()[sys.argv[1]](*sys.argv[2:])

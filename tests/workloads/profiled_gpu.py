@@ -6,12 +6,11 @@ import sys
 import time
 
 import standin_gpu as gpu
+from profiled import burn
 
 
 def step(name):
-    until = time.thread_time() + 0.05
-    while time.thread_time() < until:
-        pass
+    burn(0.05)
     for _ in range(3):
         gpu.kernel(name, 0.01)
 

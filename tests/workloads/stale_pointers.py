@@ -35,8 +35,8 @@ def inner_frame(frame):
 def spin_with_stale(holder, pointer):
     words = (ctypes.c_uint64 * 24).from_address(holder)
     index = next(index for index in range(24) if words[index] & ~TAG_BITS == pointer)
-    good, words[index], end = words[index], PAGE, time.thread_time() + 0.05
-    while time.thread_time() < end:
+    good, words[index], end = words[index], PAGE, time.monotonic() + 0.2
+    while time.monotonic() < end:
         pass
     words[index] = good
 
