@@ -1,6 +1,7 @@
 """The limits that docs/reference/cpu.md states for the collector, each passed under caps."""
 
 import platform
+import re
 import subprocess
 import sys
 
@@ -8,7 +9,7 @@ import pytest
 
 from caps import capped
 from cpu_harness import HZ, SHAPES, assert_whole, having, is_cut, weight, with_bpf
-from harness import folded, kernlight, total
+from harness import KERNLIGHT, folded, kernlight, total
 from symbol_rig import pprof_stacks
 
 pytestmark = pytest.mark.bpf
@@ -177,3 +178,15 @@ def test_symbols_past_four_million_are_not_read_and_that_is_counted(tmp_path):
     stacks = folded(tmp_path / "out.klight")
     assert_whole(having(stacks, "early"), 0.9)
     assert not having(stacks, "main")
+
+
+@pytest.mark.parametrize("cpus, hz, mib", [(1, 19, 4), (2, 999, 8), (2, 5000, 64), (20, 5000, 64)])
+def test_the_kernels_ring_holds_a_second_and_has_4_to_64_mib(tmp_path, cpus, hz, mib):
+    """Only the list of the CPUs that are online is made up."""
+    (tmp_path / "online").write_text(f"0-{cpus - 1}\n")
+    script = f'mount --bind {tmp_path}/online /sys/devices/system/cpu/online && exec "$@"'
+    command = KERNLIGHT, "record", "-F", str(hz), "-o", tmp_path / "out.klight", "--"
+    with capped(memory_mb=200, cpu_s=20):
+        maps = subprocess.check_output(["unshare", "--mount", "sh", "-c", script, "sh", *command,
+                                        "sh", "-c", "cat /proc/$PPID/fdinfo/* || true"], text=True)
+    assert re.findall(r"map_type:\t27\n.*\n.*\nmax_entries:\t(\d+)", maps) == [str(mib << 20)]

@@ -237,3 +237,8 @@ def test_a_new_handler_is_held_off_during_samples_within_a_tenth_of_a_second(fil
         time.sleep(4), spin(0.05), print(is_held_off())
         signal.signal(signal.SIGCHLD, print), spin(0.13), print(is_held_off())"""
     assert record(file, *python(script, SIGACTION)).stdout == "0\n1\n"
+
+
+def test_a_rate_past_the_kernels_ticks_gives_fewer_samples_and_the_same_total(file):
+    samples = int(re.search(r"(\d+) CPU samples", record(file, SHAPES, "plain", 1, flags=["-F", 5000]).stderr)[1])
+    assert 50 < samples < 1200 and 0.9e9 < total(folded(file), "plain", "leaf") < 1.2e9
