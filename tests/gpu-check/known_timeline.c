@@ -172,7 +172,7 @@ static void await_reader(void)
 		check(waited_ms++ > MODE_WAIT_MS, "waiting for the ring to be read");
 }
 
-/* The truth is the program's own clock, so a loaded machine moves both. Only BPF can see a thread block. */
+/* The truth is the program's own clock, so a loaded machine moves both. It takes BPF or the shim to see a wait. */
 void run_idle(struct gpu *gpu)
 {
 	int64_t loading_ns = 0, waiting_ns = 0;

@@ -84,12 +84,16 @@ def refused_batches(folder, *flags, **options):
 
 
 def ask_until_batches_are_dropped(server, agent):
+    """One capture at a time while the disk has room, since several at once would overflow the memory on their way."""
+
+    def has_moved_to_disk():
+        return agent.metric("capture_disk_bytes") > disk_bytes and not agent.metric("capture_memory_bytes")
+
     for count in range(1, 33):
+        disk_bytes = agent.metric("capture_disk_bytes")
         begin(server, last_ms=30_000, where='{rank="0"}')
         wait_for(lambda: agent.log().count("matches the capture") == count, "the agent to take part")
-        if "captures wait in memory" not in agent.log():
-            wait_for(lambda: agent.metric("capture_memory_bytes") < 20e6 or "captures wait in memory" in agent.log(),
-                     "batches to go to disk")
+        wait_for(lambda: "captures wait in memory" in agent.log() or has_moved_to_disk(), "batches to go to disk")
         if agent.metric("capture_batches_dropped_total"):
             return
     pytest.fail("nothing was dropped")
@@ -126,11 +130,11 @@ def test_captures_fill_1_gib_of_disk_and_then_memory_and_are_dropped_after_10_mi
 def test_captures_leave_256_mib_of_the_disk_and_a_stopped_agent_tries_for_5_s(tmp_path):
     (spool := tmp_path / "spool").mkdir()
     flags = "--data-dir", spool, "--flight-recorder-size", "20MB", "--flight-recorder-node-size", "20MB"
-    with (capped(memory_mb=300, cpu_s=60), small_disks({spool: "290m"}) as (entering, outside),
+    with (capped(memory_mb=300, cpu_s=60), small_disks({spool: "290m"}) as (entering, _),
           refused_batches(tmp_path, *flags, prefix=entering) as (server, relay, agent)):
         ask_until_batches_are_dropped(server, agent)
-        disk = os.statvfs(outside(spool))
-        assert "is full, or nearly" in agent.log() and 256 * MIB - 1e6 < disk.f_bavail * disk.f_frsize < 264 * MIB
+        # The spool is on the same disk, and has a batch on it now and then.
+        assert "is full, or nearly" in agent.log() and 16 * MIB < agent.metric("capture_disk_bytes") <= 34 * MIB
         start = time.monotonic()
         agent.process.terminate()
         agent.line("is lost: the server did not take it in time")
