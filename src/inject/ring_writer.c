@@ -10,6 +10,14 @@
 #include "inject/futex.h"
 #include "inject/hash.h"
 
+/* The reader orders a record before the one that overwrites it, in a process that ThreadSanitizer cannot see. */
+#ifdef __SANITIZE_THREAD__
+#include <sanitizer/tsan_interface.h>
+#define AS_IF_READ(control) __tsan_release(&(control)->tail)
+#else
+#define AS_IF_READ(control) ((void)0)
+#endif
+
 #define SEALS (F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL)
 #define SENT_WAYS 4
 #define READER_CHECK_NS 2000000
@@ -151,6 +159,7 @@ bool ring_write_parts(struct ring_writer *writer, enum ring_type type, const str
 		copy_in(writer, at, parts[i].bytes, parts[i].size);
 	_Atomic uint64_t *seal = (_Atomic uint64_t *)(writer->records + (position & (writer->capacity_bytes - 1)));
 	atomic_store_explicit(seal, ring_seal(writer->nonce, position), memory_order_release);
+	AS_IF_READ(writer->control);
 	return true;
 }
 
