@@ -6,6 +6,8 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "collect/kernel_features.h"
+#include "collect/maps_query.h"
 
 #define SMALL_FILE_MAX_BYTES 65536
 /* Left alone, stdio asks /proc for 1 KiB at a time. */
@@ -114,10 +116,11 @@ static bool read_thread_maps(pid_t tid, struct address_space *space)
 	char path[32], room[MAPS_AT_ONCE_BYTES];
 	snprintf(path, sizeof(path), "/proc/%d/maps", tid);
 	CLEANUP(fclosep) FILE *file = fopen(path, "re");
-	if (file)
-		setvbuf(file, room, _IOFBF, sizeof(room));
+	if (!file || (!kernel_features_are_forced_off() && maps_query_code(fileno(file), space)))
+		return space->mappings.count;
+	setvbuf(file, room, _IOFBF, sizeof(room));
 	CLEANUP(freep) char *line = NULL;
-	for (size_t capacity = 0; file && getline(&line, &capacity, file) > 0;)
+	for (size_t capacity = 0; getline(&line, &capacity, file) > 0;)
 		procfs_add_maps_line(line, space);
 	return space->mappings.count;
 }

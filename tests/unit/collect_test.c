@@ -1,7 +1,13 @@
+#include <errno.h>
+#include <sys/mman.h>
+
+#include "base/file.h"
 #include "base/text.h"
 #include "collect/address_space.h"
 #include "collect/event_queue.h"
 #include "collect/kernel_check.h"
+#include "collect/maps_query.h"
+#include "collect/procfs.h"
 #include "collect/python_codes.h"
 #include "unit.h"
 
@@ -39,6 +45,32 @@ static void mappings_agree_with_a_page_by_page_model(void **state)
 		}
 	}
 	assert_string_equal(space.mappings.items[0].backing->path, "/lib/x.so");
+}
+
+static void code_that_is_asked_for_is_what_the_text_of_maps_has(void **state)
+{
+	CLEANUP(closep) int deleted = memfd_create("a b", 0);
+	void *generated = mmap(NULL, 1 << 16, PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	void *mapped = mmap(NULL, 1 << 16, PROT_READ | PROT_EXEC, MAP_SHARED, deleted, 1 << 16);
+	CLEANUP(fclosep) FILE *maps = fopen("/proc/self/maps", "re");
+	CLEANUP(address_space_release) struct address_space asked = { 0 };
+	CLEANUP(address_space_release) struct address_space read = { 0 };
+	bool is_answered = maps_query_code(fileno(maps), &asked);
+	if (!is_answered && errno == ENOTTY)
+		skip();
+	assert_true(is_answered);
+	for (char line[8192]; fgets(line, sizeof(line), maps);)
+		if (!strstr(line, "[vsyscall]"))
+			procfs_add_maps_line(line, &read);
+	assert_string_equal(address_space_find(&asked, (uintptr_t)generated)->backing->path, GENERATED_CODE);
+	assert_string_equal(address_space_find(&asked, (uintptr_t)mapped)->backing->path, "/memfd:a b");
+	assert_int_equal(asked.mappings.count, read.mappings.count);
+	for (size_t i = 0; i < read.mappings.count; i++) {
+		const struct mapping *ours = &asked.mappings.items[i], *theirs = &read.mappings.items[i];
+		assert_true(ours->start == theirs->start && ours->end == theirs->end && ours->offset == theirs->offset);
+		assert_int_equal(ours->backing->inode, theirs->backing->inode);
+		assert_string_equal(ours->backing->path, theirs->backing->path);
+	}
 }
 
 static void append_event(void *out, bool is_sample, const void *bytes, size_t size)
@@ -107,6 +139,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(kernels_that_can_lock_up_are_known),
 		cmocka_unit_test(mappings_agree_with_a_page_by_page_model),
+		cmocka_unit_test(code_that_is_asked_for_is_what_the_text_of_maps_has),
 		cmocka_unit_test(events_come_out_in_time_order_and_late_ones_wait_one_round),
 		cmocka_unit_test(python_codes_stay_bounded_and_keep_those_in_use),
 		cmocka_unit_test(idle_python_codes_are_freed_one_reading_after_bpf_is_told),
