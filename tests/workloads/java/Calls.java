@@ -47,6 +47,8 @@ public class Calls {
 
     static void ratio() {
         repeat(() -> {
+            // Under an emulator that counts instructions, rounds of one length could keep step with the samples.
+            sink = spin((long) (4000 * Math.random()));
             for (int i = 0; i < 100; i++) {
                 heavy();
                 light();
