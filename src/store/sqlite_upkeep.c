@@ -54,6 +54,14 @@ static struct error *empty_long_log(const struct upkeep *upkeep)
 	return error;
 }
 
+/* Most of the pages in the writer's cache were filled once, and are never read again. */
+static void empty_cache(struct sqlite_store *store)
+{
+	pthread_mutex_lock(&store->writing);
+	sqlite3_db_release_memory(store->writer.database);
+	pthread_mutex_unlock(&store->writing);
+}
+
 static void measure(struct sqlite_store *store)
 {
 	struct statvfs disk;
@@ -85,6 +93,7 @@ struct error *sqlite_tend(struct store *base, int64_t now_ns)
 		else
 			error_free(error);
 	}
+	empty_cache(store);
 	measure(store);
 	return first;
 }
