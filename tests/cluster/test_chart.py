@@ -89,7 +89,7 @@ def test_after_autoconfigure_commands_forward_the_port_themselves(cluster, relea
     cluster.kernlight("autoconfigure", "-n", "chart")
     assert release.token("admin") not in (cluster.folder / "config/kernlight/client.json").read_text()
     assert NODE in cluster.kernlight("doctor", "--agents").stdout
-    assert "kubelet;" in cluster.kernlight("query", "--format", "folded").stdout
+    wait_for(lambda: "kubelet;" in cluster.kernlight("query", "--format", "folded").stdout, "a sample of the kubelet")
     listening = "ss", "--no-header", "--listening", "--tcp", "--processes"
     wait_for(lambda: "kubectl" not in cluster.run(*listening).stdout, "kubectl to end with the command")
     assert "not installed" in cluster.kernlight("autoconfigure", "-n", "default", status=1).stderr
