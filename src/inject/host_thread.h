@@ -24,6 +24,7 @@ struct host_thread {
 	uint64_t sampled_stack;
 
 	int64_t marked_ns, marked_cpu_ns; /* the latest reading of both clocks */
+	int64_t call_offset_ns;		  /* their difference when the present call began */
 	int64_t stacks_due_ns[2];	  /* the budgets of calls for I/O, and of the others */
 	struct host_wait_site sites[HOST_WAIT_SITES];
 	uint64_t orderly_sites[HOST_WAIT_SITES]; /* return addresses and depths at which Python may be read unchecked */

@@ -104,18 +104,19 @@ bool host_waits_begin(struct host *host, struct shim_wait *wait)
 	bool is_worth_it = host->life->has_ring || wait->kind != RING_WAIT_IO;
 	if (is_worth_it && *due_ns(thread, wait) <= wait->start_ns + borrowing_ns)
 		work_from_here(thread, wait, 0, prepare);
+	/* A sample that comes as the call returns reads the clocks again, and the wait would then lie before it. */
+	thread->call_offset_ns = thread->marked_ns - thread->marked_cpu_ns;
 	struct ring_open_wait *open = host_thread_open_wait(thread);
 	if (open)
 		show(open, thread, wait);
 	return true;
 }
 
-/* The call cannot have been off the CPU for longer than the thread has since both clocks were last read. */
+/* The call cannot have been off the CPU for longer than the thread has since the last reading before it. */
 static int64_t measure_blocked_ns(struct host_thread *thread, int64_t duration_ns)
 {
-	int64_t before_ns = thread->marked_ns - thread->marked_cpu_ns;
 	mark(thread);
-	int64_t blocked_ns = thread->marked_ns - thread->marked_cpu_ns - before_ns;
+	int64_t blocked_ns = thread->marked_ns - thread->marked_cpu_ns - thread->call_offset_ns;
 	return blocked_ns < 0 ? 0 : blocked_ns < duration_ns ? blocked_ns : duration_ns;
 }
 
